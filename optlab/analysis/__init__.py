@@ -1,0 +1,1 @@
+"""Questions about schedules and optimizers: is it sound, did a run follow it, are two the same."""

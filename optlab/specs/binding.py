@@ -1,0 +1,307 @@
+"""Binds a call to its dialect's signature: matches the arguments, checks them, and builds the value."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from optlab.specs import registry
+from optlab.specs.calls import Argument, Call, Kind, Unknown, leaves
+from optlab.specs.checks import Misfit, fit, misfit
+from optlab.specs.notes import note
+from optlab.specs.overrides import Gaps, NoLength
+from optlab.specs.parameters import Parameters, Rate, Refused, Role
+from optlab.specs.registry import Entry
+from optlab.specs.request import Request
+from optlab.specs.signatures import REQUIRED, Parameter
+from optlab.specs.swept import is_number
+from optlab_schedules import Schedule
+from optlab_schedules.errors import SpecError, brief, suggest
+from optlab_schedules.formulas import Formula
+lazy from optlab.groups import grouped
+
+_STAND_INS = (Role.IGNORED, Role.BASE_RATE, Role.UNUSED_OPTIMIZER)
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Give errors a place, if they have none."""
+    try:
+        yield
+    except SpecError as error:
+        error.place = error.place or ("" if isinstance(error, Gaps) else place)
+        raise
+
+
+def gap(unknown: Unknown, label: str, place: str) -> list[str]:
+    where = f"{place}: " if place else ""
+    gaps = [f"{where}{label}: {unknown.reason}"] if unknown.reason else []
+    for name in unknown.names:
+        option = {"lr": "--lr", "steps": "--steps", "steps_per_epoch": "--steps-per-epoch"}.get(name)
+        fix = f"{option} VALUE" if option else f"--set '{name}=VALUE'" if "(" in name else f"--set {name}=VALUE"
+        gaps.append(f"{where}{label} needs {name}, which has no value. Give it with {fix}.")
+    return gaps
+
+
+def match_arguments(call: Call, entry: Entry) -> dict[str, Argument]:
+    """The call's arguments by parameter name."""
+    known = entry.parameters
+    positions = [name for name, parameter in known.items() if parameter.positional]
+    given, arguments = {}, list(call.arguments)
+    for name in positions:
+        if name.startswith("*"):
+            given[name], arguments = Argument([argument.value for argument in arguments], call.place), []
+        elif arguments:
+            given[name] = arguments.pop(0)
+    if arguments:
+        raise SpecError(
+            f"{entry.name} takes {len(positions)} arguments by position ({', '.join(positions)}). Name the rest."
+        )
+    spellings = {
+        spelling: name for name, p in known.items() for spelling in (name, *p.aliases) if not p.has(Role.REQUEST)
+    }
+    for keyword, argument in call.keywords.items():
+        name = spellings.get(keyword, keyword if "**" in known else "")
+        if not name:
+            hint = _suggest_keyword(keyword, [n for n in spellings if n in known])
+            raise SpecError(
+                f"{entry.name} has no argument {brief(argument.label or keyword)}. {hint}", place=argument.place
+            )
+        if name in given:
+            raise SpecError(f"{name} is given twice. Keep one.", place=argument.place)
+        if name != keyword:
+            note(f"{keyword} is read as {name}")
+        given[name] = argument
+    return given
+
+
+def _suggest_keyword(keyword: str, names: list[str]) -> str:
+    for synonyms in ({"lr", "learning_rate"}, {"eps", "epsilon"}, {"betas", "b1", "beta1", "beta_1"}):
+        if keyword in synonyms and (there := synonyms & set(names)):
+            return f"Did you mean {min(there)}?"
+    return suggest(keyword, names)
+
+
+@dataclass
+class Binder:
+    """Binds one spec, for one parameter group, and remembers what became of the rates on the way."""
+
+    request: Request
+    rate_may_be_missing: bool = False
+    """A schedule is coming that may bring the optimizer's rate."""
+    group: int = 0
+    groups: int = 1
+    rate_is: str = "default"
+    """Of an optimizer: "written", "default" or "missing"."""
+    took_rate: bool = False
+    """The schedule used the optimizer's rate, or `--lr`."""
+    overrules_rate: bool = False
+    """The framework defines that this schedule's own rate wins."""
+    rates_seen: list[Any] = field(default_factory=list)
+
+    def bind(self, call: Call, kind: Kind | None = None, *, outermost: bool = False) -> Any:
+        with located(call.place):
+            entry = registry.resolve(call.name, kind)
+            given = match_arguments(call, entry)
+            if outermost:
+                given |= self._overridden(entry, given)
+            value = self.build(call, entry, given)
+            for name, parameter in entry.parameters.items():
+                if (marker := parameter.mark(Parameters)) and name in given and is_groups(given[name].value):
+                    return grouped(self, call, entry, given, name, marker, value)
+            return value
+
+    def _overridden(self, entry: Entry, given: dict[str, Argument]) -> dict[str, Argument]:
+        overrides, found = self.request.overrides, {}
+        for name, parameter in entry.parameters.items():
+            key = None if name == "lr" else overrides.key(name, self.request.kind)
+            if key and not (name in given and name in given[name].uses):
+                found[name] = Argument(overrides.take(key), uses=frozenset({name}))
+                if parameter.has(Role.OPTIMIZER_RATE) and self.request.lr is not None:
+                    raise SpecError(f"both lr and {name} are set. Keep one.")
+        return found
+
+    def build(self, call: Call, entry: Entry, given: Mapping[str, Argument]) -> Any:
+        values, gaps = {}, []
+        extra = {name: replace(entry.parameters["**"], name=name) for name in given if name not in entry.parameters}
+        for name, parameter in (entry.parameters | extra).items():
+            try:
+                if name != "**":
+                    values[name] = self._value(call, parameter, given.get(name))
+            except Gaps as error:
+                gaps.append(error)
+        if gaps:
+            raise gaps[0] if len(gaps) == 1 else Gaps(text for error in gaps for text in error.gaps)
+        try:
+            with np.errstate(all="ignore"):
+                built = _call(entry, values)
+        except SpecError as error:
+            if (argument := given.get(error.argument)) and not error.place:
+                error.place = argument.place
+            raise
+        if not hasattr(built, "settings"):
+            return built
+        hidden = (*_STAND_INS, Role.REQUEST)
+        shown = [
+            n for n, p in (entry.parameters | extra).items() if not (p.mark(Parameters) or any(map(p.has, hidden)))
+        ]
+        return replace(built, name=entry.name, settings={n.lstrip("*"): values[n] for n in shown if n in values})
+
+    def _value(self, call: Call, parameter: Parameter, argument: Argument | None) -> Any:
+        name = parameter.name
+        if parameter.has(Role.REQUEST):
+            return getattr(self.request, name)
+        if parameter.has(Role.BASE_RATE):
+            return self._base_rate(argument)
+        if parameter.mark(Parameters) or any(map(parameter.has, _STAND_INS)):
+            self.overrules_rate |= parameter.has(Role.UNUSED_OPTIMIZER)
+            if argument and is_number(argument.value) and not parameter.has(Role.IGNORED):
+                raise SpecError(
+                    f"{name} is {argument.value}, but the {name} go there. Write {name} first, or name the arguments."
+                )
+            return None if parameter.default is REQUIRED else parameter.default
+        if parameter.has(Role.OPTIMIZER_RATE):
+            argument = self._optimizer_rate(parameter, argument)
+        elif parameter.has(Role.OWN_RATE):
+            argument = self._own_rate(argument)
+        elif parameter.has(Role.RUN_LENGTH) and argument is None and self.request.steps is not None:
+            argument = Argument(self.request.steps)
+        if argument is not None:
+            with located(argument.place):
+                return self._checked(parameter, argument)
+        if parameter.default is not REQUIRED:
+            return parameter.default
+        where, key = f"{call.place}: " if call.place else "", f"{call.label}.{name}".lstrip(".")
+        if parameter.has(Role.RUN_LENGTH):
+            raise NoLength(f"{where}{call.name} needs the run's length. Give it with --steps N, or write {name}=N.")
+        raise Gaps(f"{where}{call.name} needs {key}. Write it, or give it with --set {key}=VALUE.")
+
+    def _checked(self, parameter: Parameter, argument: Argument) -> Any:
+        label, value = argument.label or parameter.name.lstrip("*"), argument.value
+        if refused := parameter.mark(Refused):
+            if value == parameter.default:
+                return value
+            raise SpecError(f"{label} is not supported: {refused.reason}. Leave it out.")
+        if parameter.has(Role.PER_GROUP) and isinstance(value, list | tuple):
+            value = self.for_group(value, label)
+        value = self.resolved(value, label, argument.place)
+        kind = tuple[parameter.type, ...] if parameter.name.startswith("*") else parameter.type  # type: ignore[name-defined]
+        try:
+            fitted = fit(value, kind, parameter.marks)
+        except Misfit:
+            usual = f" The default is {parameter.default}." if parameter.default not in (REQUIRED, None) else ""
+            raise SpecError(misfit(label, value, kind, parameter.marks) + usual, argument=parameter.name) from None
+        if parameter.has(Role.RATE):
+            self.rates_seen.append(fitted)
+        return fitted
+
+    def for_group[T](self, values: list[T] | tuple[T, ...], label: str) -> T:
+        if not values or self.groups not in (1, len(values)):
+            raise SpecError(
+                f"{label} has {len(values)} values for {self.groups} parameter group(s). Give one for each."
+            )
+        self.groups = len(values)
+        return values[self.group]
+
+    def resolved(self, value: Any, label: str, place: str) -> Any:
+        """The value with the calls in it bound, or else every gap in it."""
+        gaps: list[str] = []
+
+        def visit(item: Any) -> Any:
+            if isinstance(item, list | tuple):
+                return type(item)(map(visit, item))
+            if isinstance(item, Mapping):
+                return {visit(key): visit(inner) for key, inner in item.items()}
+            if isinstance(item, Unknown):
+                gaps.extend(gap(item, label, place))
+            try:
+                return self.bind(item) if isinstance(item, Call) else item
+            except Gaps as error:
+                gaps.extend(error.gaps)
+
+        if isinstance(value, Call):
+            return self.bind(value)
+        result = visit(value)
+        if gaps:
+            raise Gaps(gaps)
+        return result
+
+    # Which rate applies.
+
+    def _replaces(self, argument: Argument | None) -> bool:
+        """Whether `--lr` takes this argument's place. It does not where it has already gone into it."""
+        return self.request.lr is not None and not (argument and "lr" in argument.uses)
+
+    def _optimizer_rate(self, parameter: Parameter, argument: Argument | None) -> Argument | None:
+        value = argument.value if argument else None
+        if isinstance(value, Call | Formula | Schedule):
+            self.rate_is = "written"
+            return argument
+        if self._replaces(argument):
+            self.took_rate, self.rate_is = True, "written"
+            return Argument(self.request.lr, label="lr")
+        absent = parameter.default is REQUIRED if argument is None else isinstance(value, Unknown) and not value.reason
+        if absent and self.rate_may_be_missing:
+            self.rate_is = "missing"
+            return Argument(1.0)
+        self.rate_is = "written" if argument else "default"
+        return argument
+
+    def _own_rate(self, argument: Argument | None) -> Argument:
+        if self._replaces(argument):
+            self.took_rate = True
+            return Argument(self.request.lr, label="lr")
+        return argument or Argument(self._base_rate(None))
+
+    def _base_rate(self, argument: Argument | None) -> Any:
+        self.took_rate, outer = True, self.request.optimizer_rate
+        rates, written = self._rates_of(argument.value) if argument else ([], False)
+        if rates and (written or outer is None):
+            rate = self.for_group(rates, "the optimizer") if len(rates) > 1 else rates[0]
+            if outer is not None and rate != outer and self.request.optimizer_rate_is == "written":
+                raise SpecError(f"the optimizer has lr={outer}, but the schedule's optimizer has lr={rate}. Keep one.")
+            return rate
+        if outer is not None or self.request.lr is not None:
+            return self.request.lr if outer is None else outer
+        if self.request.optimizer_rate_is == "missing":
+            raise Gaps("neither the optimizer nor the schedule has a learning rate. Give it with --lr VALUE.")
+        note("no rate is given, so this is the multiplier (a rate of 1); give the rate with --lr")
+        return 1.0
+
+    def _rates_of(self, optimizer: Any) -> tuple[list[Any], bool]:
+        """Each group's rate, from an optimizer's call whose other arguments need not be known; and if it is written."""
+        if not isinstance(optimizer, Call):
+            return [], False
+        found = registry.find(optimizer.name, "optimizer")
+        rate = next((optimizer.keywords[key] for key in ("lr", "learning_rate") if key in optimizer.keywords), None)
+        default, params = None, optimizer.arguments[0] if optimizer.arguments else optimizer.keywords.get("params")
+        for entry in [entry for entry in found if entry.framework == "torch" or len(found) == 1][:1]:
+            given = match_arguments(optimizer, entry)
+            for name in (name for name, parameter in entry.parameters.items() if parameter.has(Role.OPTIMIZER_RATE)):
+                rate, default = given.get(name), entry.parameters[name].default
+        if self._replaces(rate):
+            rate = Argument(self.request.lr)
+        shared = rate.value if rate else None if default is REQUIRED else default
+        groups = params.value if params and is_groups(params.value) else [{}]
+        rates = [group.get("lr", shared) for group in groups]
+        if any(value is None for value in rates):
+            return [], False
+        as_rate = Parameter("lr", tuple[Rate, ...] if len(rates) > 1 else Rate, (), REQUIRED, positional=False)
+        with located(rate.place if rate else optimizer.place):
+            source = replace(rate or Argument(None, optimizer.place), value=rates if len(rates) > 1 else rates[0])
+            fitted = self._checked(as_rate, source)
+        return list(leaves(fitted)), bool(rate) or any("lr" in group for group in groups)
+
+
+def is_groups(value: Any) -> bool:
+    return isinstance(value, list | tuple) and bool(value) and all(isinstance(item, Mapping) for item in value)
+
+
+def _call(entry: Entry, values: dict[str, Any]) -> Any:
+    if not any(name.startswith("*") for name in values):
+        return entry.function(**values)
+    positional = [name for name in values if entry.parameters[name].positional]
+    *fixed, rest = (values[name] for name in positional)
+    return entry.function(*fixed, *rest, **{name: value for name, value in values.items() if name not in positional})

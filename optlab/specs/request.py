@@ -1,0 +1,49 @@
+"""What the user said about the run, beside the spec itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypedDict
+
+from optlab.specs.calls import Kind
+from optlab.specs.overrides import Overrides
+
+
+class RunOptions(TypedDict, total=False):
+    """Keywords that every function which reads a spec takes, as every command takes the options."""
+
+    steps_per_epoch: int | None
+    stepped: Literal["update", "epoch"] | None
+    ticks_per_update: int | None
+    dataset_size: int | None
+    processes: int | None
+    stack: str | None
+    metric: Sequence[float] | None
+
+
+@dataclass(frozen=True)
+class Request:
+    kind: Kind
+    overrides: Overrides = field(default_factory=Overrides)
+    lr: Any = None
+    steps: int | None = None
+    steps_per_epoch: int | None = None
+    stepped: Literal["update", "epoch"] | None = None
+    ticks_per_update: int | None = None
+    dataset_size: int | None = None
+    processes: int | None = None
+    stack: str | None = None
+    metric: Sequence[float] | None = None
+    optimizer_rate: Any = None
+    """For a schedule: the rate of the optimizer that it will drive."""
+    optimizer_rate_is: str = ""
+    """Where there is such an optimizer: "written", "default" or "missing"."""
+
+    def lookup(self, name: str) -> Any:
+        """The value of a free name, or None if nothing binds it. Use `binds` to tell that from a None."""
+        if key := self.overrides.key(name, self.kind):
+            return self.overrides.take(key)
+        rate = self.lr if self.optimizer_rate is None else self.optimizer_rate
+        return {"lr": rate, "steps": self.steps, "steps_per_epoch": self.steps_per_epoch}.get(name)
+
+    def binds(self, name: str) -> bool:
+        return self.overrides.key(name, self.kind) is not None or self.lookup(name) is not None

@@ -1,0 +1,67 @@
+"""A spec as the user gave it: text, a file, standard input or a mapping."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from optlab_schedules.errors import SpecError, brief
+
+MAX_FILE_BYTES = 2**21
+_LOOKS_LIKE_A_FILE = re.compile(r"[^()\n]*\.(ya?ml|json|toml|py|txt)|[\w.~-]*/[\w./ -]*", re.IGNORECASE)
+
+type Spec = str | os.PathLike[str] | Mapping[str, Any] | Source
+
+
+@dataclass(frozen=True)
+class Source:
+    """Read once, so that a sweep can bind it many times, on any machine."""
+
+    name: str
+    content: str | bytes | Mapping[str, Any]
+    """Text that was typed, the bytes of a file or of standard input, or a config."""
+    path: Path | None = None
+    pick: str = ""
+    """The NAME of `train.py:NAME`."""
+
+    @staticmethod
+    def of(spec: Spec) -> Source:
+        if isinstance(spec, Source):
+            return spec
+        if isinstance(spec, Mapping):
+            return Source("config", spec)
+        if not isinstance(spec, str | os.PathLike):
+            raise SpecError(f"a spec is text, a path or a mapping, not {brief(repr(spec))}.")
+        if spec == "-":
+            return Source("<stdin>", _within_limit(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), "<stdin>"))
+        name = os.fspath(spec)
+        file, pick = (script[1], script[2]) if (script := re.fullmatch(r"(.*\.py):([\w.]+)", name)) else (name, "")
+        # A file that happens to be called `adam` does not change what `adam` means.
+        exists = not file.isidentifier() and os.path.exists(file)  # noqa: PTH110 - false for any text, however odd
+        if isinstance(spec, str) and not exists and not _LOOKS_LIKE_A_FILE.fullmatch(file[:4096]):
+            return Source(" ".join(spec.split()), spec)
+        return Source(name, read_file(Path(file)), Path(file), pick)
+
+    @property
+    def file(self) -> str:
+        """What a place in this source starts with."""
+        return "" if isinstance(self.content, str) else str(self.path or self.name)
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        with path.expanduser().open("rb") as file:
+            return _within_limit(file.read(MAX_FILE_BYTES + 1), str(path))
+    except OSError as error:
+        raise SpecError(f"cannot read it: {error.strerror}. Check the path.", place=str(path)) from None
+
+
+def _within_limit(content: bytes, place: str) -> bytes:
+    if len(content) > MAX_FILE_BYTES:
+        raise SpecError(
+            f"a config or script may be {MAX_FILE_BYTES >> 20} MiB at most. Is it the right file?", place=place
+        )
+    return content
