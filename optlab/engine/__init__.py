@@ -1,0 +1,1 @@
+"""Runs rules: one update in place, or whole training loops, on arrays or compiled."""

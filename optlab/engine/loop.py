@@ -1,0 +1,147 @@
+"""One pass through a training loop, and the memory that it carries. Every engine runs this same code."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optlab.arrays import Array, SparseGrad, total
+from optlab.engine.devices import array_module
+from optlab.engine.rounding import dtype_named
+from optlab.engine.stepping import Types, new_slot, types_for
+from optlab.engine.update import Tensor, Working, merged, update_all
+from optlab.optimizers import Optimizer
+from optlab.problems.problem import Draws, Problem
+from optlab.rules.rule import Step
+from optlab_schedules import Schedule
+
+type Memory = dict[str, Array]
+"""All that one step hands to the next, each array with the trial axis."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """Trials that differ only in their seeds, and in settings that are `Swept`."""
+
+    optimizer: Optimizer
+    problem: Problem
+    steps: int
+    seeds: NDArray[np.int64]
+    """One for each trial."""
+    dtype: str = "float64"
+    device: str = "cpu"
+    target: float | None = None
+    every: int | None = None
+    """Keep a history, of every so many steps."""
+
+    @property
+    def trials(self) -> int:
+        return len(self.seeds)
+
+    @cached_property
+    def members(self) -> list[Optimizer]:
+        """Each tensor's optimizer."""
+        start = self.problem.start
+        return self.optimizer.for_tensors(list(start), [w.shape[:-1] for w in start.values()])
+
+    @cached_property
+    def schedules(self) -> list[Schedule]:
+        """Each tensor's schedule. Tensors that share an optimizer share the object."""
+        distinct = {id(member): member.schedule for member in self.members}
+        return [distinct[id(member)] for member in self.members]
+
+    @cached_property
+    def types(self) -> Types:
+        return types_for(self.optimizer.precision, dtype_named(self.dtype))
+
+    @cached_property
+    def loss_type(self) -> np.dtype[Any]:
+        """Half precision applies to the optimizer. The problem is evaluated in float32, as under autocast."""
+        return np.dtype(np.float64 if self.dtype == "float64" else np.float32)
+
+
+@dataclass(frozen=True)
+class Tick:
+    """What an engine supplies for one step."""
+
+    n: Array
+    rates: Sequence[Array]
+    momenta: Sequence[Array | None]
+    draws: Draws
+    powers: Callable[[Array], Array]
+
+
+def start_memory(job: Job, trials: int) -> Memory:
+    xp, dtype = array_module(job.device), dtype_named(job.dtype)
+
+    def filled(value: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        return xp.asarray(np.broadcast_to(np.asarray(value), (*shape, trials)).astype(dtype, order="C"))
+
+    memory = {"best": filled(np.inf, (), job.loss_type)}
+    if job.target is not None:
+        memory["missed"] = filled(0, (), np.dtype(np.float64))
+    for i, (start, member) in enumerate(zip(job.problem.start.values(), job.members, strict=True)):
+        w = memory[f"w{i}"] = filled(start, start.shape[:-1], dtype)
+        if job.types.master:
+            memory[f"master{i}"] = w.astype(np.float32)
+        memory |= {
+            f"slot{i}/{s.name}": new_slot(s, w, job.types.state, (trials,)) for s in member.slots_for(w.shape[:-1])
+        }
+        if feedback := job.schedules[i].feedback:
+            memory |= {f"feedback{i}/{k}": filled(v, (), np.dtype(np.float64)) for k, v in feedback.start().items()}
+    return memory
+
+
+def advance(job: Job, memory: Memory, tick: Tick, working: Callable[[np.dtype[Any]], Working]) -> tuple[Memory, Memory]:
+    """The memory after one update; and, if a history is kept, what it records of this step."""
+    problem, count = job.problem, len(job.members)
+    outer, inner, exact = working(job.loss_type), working(job.types.compute), working(np.dtype(np.float64))
+    stored = working(dtype_named(job.dtype))
+    params = [outer.enter(memory[f"w{i}"]) for i in range(count)]
+    loss, gradients = problem.evaluate(params, tick.draws)
+    new = {"best": outer.leave(np.fmin(outer.enter(memory["best"]), loss))}
+    if job.target is not None:
+        missed = exact.enter(memory["missed"])
+        new["missed"] = exact.leave(np.where(exact.enter(new["best"]) <= job.target, missed, missed + 1))
+
+    tensors = []
+    for i, (member, g) in enumerate(zip(job.members, gradients, strict=True)):
+        lr = tick.rates[i]
+        if feedback := job.schedules[i].feedback:
+            state = {name: exact.enter(value) for name, value in _part(memory, f"feedback{i}/").items()}
+            lr = inner.enter(memory[f"feedback{i}/rate"]) * lr
+            feedback.observe(state, exact.enter(outer.leave(loss)), tick.n)
+            new |= {f"feedback{i}/{name}": exact.leave(value) for name, value in state.items()}
+        if tick.momenta[i] is not None:
+            member = replace(member, rule=member.rule.with_momentum(tick.momenta[i]))
+        values = stored.leave(stored.enter(outer.leave(g.values if isinstance(g, SparseGrad) else g)))
+        g = replace(g, values=values) if isinstance(g, SparseGrad) else values
+        w, step = memory[f"master{i}" if job.types.master else f"w{i}"], Step(tick.n + 1, lr, powers=tick.powers)
+        tensors.append(Tensor(member, w, g, _part(memory, f"slot{i}/"), step, inner))
+
+    results = [merged(*pair) for pair in zip(tensors, update_all(tensors), strict=True)]
+    after = problem.project([inner.enter(result.w) for result in results])
+    for i, (w, result) in enumerate(zip(after, results, strict=True)):
+        new |= dict.fromkeys([f"w{i}", f"master{i}"] if job.types.master else [f"w{i}"], inner.leave(w))
+        new |= {f"slot{i}/{name}": value for name, value in result.state.items()}
+    if job.every is None:
+        return new, {}
+
+    moves = [outer.enter(stored.leave(stored.enter(new[f"w{i}"]))) - w for i, w in enumerate(params)]
+    listed = [g.values if isinstance(g, SparseGrad) else g for g in gradients]
+    seen = {"loss": loss, "lr": tensors[0].step.lr, "gradient_norm": _norm(listed), "update_norm": _norm(moves)}
+    return new, {name: outer.leave(value) for name, value in seen.items()} | {
+        f"w{i}": memory[f"w{i}"] for i in range(count)
+    }
+
+
+def _part(memory: Mapping[str, Array], prefix: str) -> Memory:
+    return {name.removeprefix(prefix): value for name, value in memory.items() if name.startswith(prefix)}
+
+
+def _norm(tensors: Sequence[Array]) -> Array:
+    squares = [total(x * x) for x in tensors]
+    return np.sqrt(sum(squares[1:], squares[0]))

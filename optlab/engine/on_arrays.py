@@ -1,0 +1,85 @@
+"""Runs a block of steps on NumPy or CuPy arrays, with the trials side by side."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from optlab.arrays import Array
+from optlab.engine.devices import array_module, to_host
+from optlab.engine.draws import draws_for
+from optlab.engine.loop import Job, Memory, Tick, advance
+from optlab.engine.rounding import Arithmetic
+from optlab.specs.swept import Split
+from optlab_schedules.curves import Curve
+
+
+class Powers:
+    """base**t by one multiplication a step, which compiled loops repeat to the bit."""
+
+    def __init__(self) -> None:
+        self.t = 0
+        self.previous: dict[Any, Array] = {}
+        self.current: dict[Any, Array] = {}
+
+    def move_to(self, t: int) -> None:
+        self.t, self.previous, self.current = t, self.current, {}
+
+    def __call__(self, base: Array) -> Array:
+        key = base.tobytes() if isinstance(base, np.ndarray) else base
+        if key not in self.current:
+            self.current[key] = self.previous[key] * base if key in self.previous else base**self.t
+        return self.current[key]
+
+
+def tabulate(curve: Curve, first: int, count: int) -> Array:
+    """The curve as (step, trial), with a trial axis of 1 unless it is swept."""
+    n = np.arange(first, first + count, dtype=float)[:, None]
+    return np.asarray(curve(n) + np.zeros_like(n))
+
+
+class ArrayEngine:
+    def __init__(self, job: Job) -> None:
+        self.job, self.powers, self.xp = job, Powers(), array_module(job.device)
+        self.working = cache(lambda dtype: Arithmetic(dtype, self.xp, job.optimizer.precision.rounds_settings))
+
+    def run(self, memory: Memory, first: int, count: int) -> Memory:
+        """Advance the memory. Returns the history of these steps, as (sample, ..., trial)."""
+        job, samples = self.job, []
+        rates = [self._by_step(None if s.feedback else s.curve, first, count, 1.0) for s in job.schedules]
+        momenta = [self._by_step(s.momentum, first, count, None) for s in job.schedules]
+        draws = draws_for(job.problem, job.seeds, first, count)
+        if job.trials > 1 and any(t.dtype.kind == "i" and t.shape[-1] > 1 for t in draws.values()):
+            raise Split(job.seeds)  # trials side by side must touch the same rows
+        outer = self.working(job.loss_type)
+        on_device = {name: t if t.dtype.kind == "i" else outer.enter(self.xp.asarray(t)) for name, t in draws.items()}
+        for i, n in enumerate(range(first, first + count)):
+            self.powers.move_to(n + 1)
+            now = {name: table[i] for name, table in on_device.items()}
+            tick = Tick(np.float64(n), [r[i] for r in rates], [m[i] for m in momenta], now, self.powers)
+            new, seen = advance(job, memory, tick, self.working)
+            memory |= {name: self._stored(value, memory[name]) for name, value in new.items()}
+            if job.every and n % job.every == 0:
+                samples.append(seen)
+        return (
+            {name: self._stacked([seen[name] for seen in samples], memory["best"]) for name in samples[0]}
+            if samples
+            else {}
+        )
+
+    def _by_step(self, curve: Curve | None, first: int, count: int, otherwise: float | None) -> Any:
+        if curve is None:
+            return [otherwise] * count
+        table = tabulate(curve, first, count)
+        return table[:, 0] if table.shape[1] == 1 else table
+
+    def _stored(self, value: Array, old: Array) -> Array:
+        value = self.xp.asarray(value, dtype=old.dtype, order="C")
+        return value if value.shape == old.shape else self.xp.broadcast_to(value, old.shape).copy()
+
+    def _stacked(self, values: list[Array], per_trial: Array) -> Array:
+        stacked = to_host(self.xp.stack([self.xp.asarray(value) for value in values]))
+        return np.broadcast_to(
+            stacked if stacked.ndim > 1 else stacked[:, None],
+            (*stacked.shape[: max(stacked.ndim - 1, 1)], *per_trial.shape),
+        )

@@ -1,0 +1,100 @@
+"""Arithmetic in a chosen floating-point type, on any device."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+lazy import ml_dtypes
+
+from optlab.arrays import Array
+from optlab_schedules.errors import SpecError, brief
+
+DTYPES = ("float64", "float32", "float16", "bfloat16")
+
+
+@cache
+def dtype_named(name: str) -> np.dtype[Any]:
+    if name not in DTYPES:
+        raise SpecError(f"the type is {brief(repr(name))}, but must be one of {', '.join(DTYPES)}.")
+    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """Rules see arrays that have been through `enter`; results come back through `leave`.
+
+    Settings are worked out in float64 and then cast, and every operation's result is rounded to `dtype`.
+    Half-precision operations go through float32, as they do in hardware.
+    """
+
+    dtype: np.dtype[Any]
+    xp: ModuleType = np
+    rounds_settings: bool = True
+
+    @property
+    def wide(self) -> np.dtype[Any]:
+        return self.dtype if self.dtype.itemsize >= 4 else np.dtype(np.float32)
+
+    def enter(self, array: Array) -> Array:
+        array = self.xp.asarray(self.leave(array))
+        if self.xp is np and self.dtype == np.float64:
+            return array.astype(np.float64, copy=False)
+        return Rounded(self.round(array), self)
+
+    def leave(self, value: Array) -> Array:
+        return value.array if isinstance(value, Rounded) else value
+
+    def round(self, array: Array) -> Array:
+        return array.astype(self.dtype, copy=False).astype(self.wide, copy=False)
+
+    def operand(self, value: Any) -> Any:
+        if isinstance(value, Rounded):
+            return value.array
+        if isinstance(value, list | tuple):
+            return type(value)(self.operand(item) for item in value)
+        if not isinstance(value, float | np.generic | np.ndarray):
+            return value
+        host = np.asarray(value)
+        if host.dtype.kind == "f":
+            host = self.round(host) if self.rounds_settings else host.astype(self.wide)
+        return self.xp.asarray(host) if host.ndim else host[()]
+
+    def result(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(self.result, value))
+        return Rounded(self.round(value) if value.dtype.kind == "f" else value, self)
+
+
+class Rounded(np.lib.mixins.NDArrayOperatorsMixin):
+    """An array whose every operation is done in one `Arithmetic`."""
+
+    __slots__ = ("arithmetic", "array")
+
+    def __init__(self, array: Array, arithmetic: Arithmetic) -> None:
+        self.array, self.arithmetic = array, arithmetic
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.array.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, index: Any) -> Rounded:
+        return Rounded(self.array[index], self.arithmetic)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a rule may branch on its settings only; use np.where")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, out: Any = None) -> Any:
+        return self._apply(getattr(ufunc, method) if method != "__call__" else ufunc, operands, {})
+
+    def __array_function__(self, function: Callable[..., Any], types: Any, operands: Any, keywords: Any) -> Any:
+        return self._apply(function, operands, keywords)
+
+    def _apply(self, function: Callable[..., Any], operands: Any, keywords: Any) -> Any:
+        return self.arithmetic.result(function(*map(self.arithmetic.operand, operands), **keywords))

@@ -1,0 +1,160 @@
+"""`Optimizer.init` and `Optimizer.step`: checks the user's arrays, and then updates them in place."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from optlab.arrays import Array, Shape, SparseGrad
+from optlab.engine.devices import module_of
+from optlab.engine.inputs import Tensors, as_gradient, as_parameters, as_shaped, lined_up, tensor_names
+from optlab.engine.rounding import Arithmetic, dtype_named
+from optlab.engine.update import Tensor, update_all, write
+from optlab.optimizers import Optimizer, Precision
+from optlab.rules.rule import Slot, Step
+from optlab.specs.checks import checked
+from optlab.specs.parameters import Count
+from optlab_schedules.errors import SpecError, brief, suggest
+from optlab_schedules.schedule import values_at
+
+__all__ = ["State", "Tensors", "init", "prepare", "step"]
+
+
+@dataclass
+class State:
+    count: int
+    """The number of updates done."""
+    slots: dict[str, Any]
+    """By the framework's names. Each is a list or a dict like the parameters, with None for a tensor that lacks it."""
+    skipped: dict[str | int, int] = field(default_factory=dict)
+    """How many of the updates passed a tensor over."""
+
+
+@dataclass(frozen=True)
+class Types:
+    state: np.dtype[Any]
+    compute: np.dtype[Any]
+    master: str | None
+
+
+def types_for(precision: Precision, dtype: np.dtype[Any]) -> Types:
+    master = precision.master if dtype.itemsize < 4 else None
+    usual = np.dtype(np.float32) if master else dtype
+    state = dtype_named(precision.state) if precision.state else usual
+    widest = state if state.itemsize > usual.itemsize else usual
+    return Types(state, dtype_named(precision.compute) if precision.compute else widest, master)
+
+
+def new_slot(slot: Slot, w: Array, dtype: np.dtype[Any], trials: Shape = ()) -> Array:
+    """`trials` is the shape of the trial axis, if `w` has one."""
+    if isinstance(slot.start, str):
+        return w.astype(dtype)
+    xp, shape = module_of(w), w.shape if slot.shape is None else (*slot.shape, *trials)
+    if slot.shape == () and dtype.itemsize < 4:
+        dtype = np.dtype(np.float32)  # frameworks keep counts and products out of half precision
+    if np.ndim(slot.start):
+        return xp.broadcast_to(xp.asarray(np.asarray(slot.start, dtype)), shape).copy()
+    return xp.full(shape, slot.start, dtype) if slot.start else xp.zeros(shape, dtype)
+
+
+def _stored_slots(optimizer: Optimizer, w: Array) -> dict[str, tuple[Slot, np.dtype[Any]]]:
+    """What is kept for one tensor, by the framework's names."""
+    types = types_for(optimizer.precision, w.dtype)
+    slots = (*optimizer.slots_for(w.shape), *map(Slot, optimizer.idle_slots))
+    stored = {optimizer.stored_as(slot.name)[0]: (slot, types.state) for slot in slots}
+    return stored | ({types.master: (Slot(types.master, "parameter"), np.dtype(np.float32))} if types.master else {})
+
+
+def init(optimizer: Optimizer, params: Tensors, given: Mapping[str, Any] | None, count: int) -> State:
+    arrays = as_parameters(params, writable=False)
+    members = optimizer.for_tensors(tensor_names(arrays), [w.shape for w in arrays.values()])
+    layout = {key: _stored_slots(member, w) for (key, w), member in zip(arrays.items(), members, strict=True)}
+    names = list(dict.fromkeys(name for stored in layout.values() for name in stored))
+    if not isinstance(given, Mapping | None):
+        raise SpecError(f"slots must map slot names to arrays like the parameters, not {brief(repr(given))}.")
+    for name in (given or {}).keys() - set(names):
+        raise SpecError(f"{optimizer.name or 'the optimizer'} has no slot {name}. {suggest(str(name), names)}")
+    slots: dict[str, Any] = {}
+    for name in names:
+        start = lined_up(given[name], arrays, f"slot {name}", partial=True) if given and name in given else {}
+        values = {}
+        for key, w in arrays.items():
+            with np.errstate(all="ignore"):
+                value = values[key] = (
+                    new_slot(layout[key][name][0], w, layout[key][name][1]) if name in layout[key] else None
+                )
+                if start.get(key) is not None:
+                    if value is None:
+                        raise SpecError(f"tensor {key} has no slot {name}. Leave it out.")
+                    value[...] = as_shaped(start[key], value, f"slot {name} of tensor {key}")
+        slots[name] = values if isinstance(params, Mapping) else list(values.values())
+    return State(checked("count", count, Count), slots)
+
+
+def step(optimizer: Optimizer, params: Tensors, grads: Tensors, state: State) -> None:
+    with np.errstate(all="ignore"):
+        tensors, stored = prepare(optimizer, params, grads, state)
+        # All results exist before any is stored, so a failure changes nothing.
+        for tensor, result in zip(tensors.values(), update_all(list(tensors.values())), strict=True):
+            write(tensor, result)
+        for key, tensor in tensors.items():
+            if key in stored:
+                stored[key][...] = tensor.w[..., 0]
+            if tensor.g is None:
+                state.skipped[key] = state.skipped.get(key, 0) + 1
+    state.count += 1
+
+
+def prepare(
+    optimizer: Optimizer, params: Tensors, grads: Tensors, state: State
+) -> tuple[dict[str | int, Tensor], dict[str | int, Array]]:
+    """The checked inputs of the next update; and the parameters that a master copy stands in for."""
+    if not isinstance(state, State):
+        raise SpecError(f"state must be what init returned, not {brief(repr(state))}.")
+    arrays = as_parameters(params, writable=True)
+    gradients = lined_up(optimizer.aggregate(grads) if optimizer.aggregate else grads, arrays, "the gradients")
+    members = optimizer.for_tensors(tensor_names(arrays), [w.shape for w in arrays.values()])
+    now = {id(member): _at_update(member, state.count) for member in {id(m): m for m in members}.values()}
+    tensors, copied = {}, {}
+    for (key, w), member in zip(arrays.items(), members, strict=True):
+        current, lr = now[id(member)]
+        types, g = types_for(member.precision, w.dtype), as_gradient(gradients[key], w, key)
+        slots = {
+            slot.name: _held(state, member.stored_as(slot.name)[0], key, slot, w) for slot in member.slots_for(w.shape)
+        }
+        if types.master:
+            copied[key], w = w, _held(state, types.master, key, Slot(types.master), w)[..., 0]
+        t = state.count + 1 - (0 if member.counts_skips else state.skipped.get(key, 0))
+        g = replace(g, values=g.values[..., None]) if isinstance(g, SparseGrad) else None if g is None else g[..., None]
+        working = Arithmetic(types.compute, module_of(w), member.precision.rounds_settings)
+        tensors[key] = Tensor(current, w[..., None], g, slots, Step(np.float64(t), lr), working)
+    return tensors, copied
+
+
+def _at_update(optimizer: Optimizer, n: int) -> tuple[Optimizer, np.float64]:
+    """The optimizer with the momentum of update n, and that update's rate."""
+    schedule = optimizer.schedule
+    if schedule.unit == "epoch" and n:
+        raise SpecError(
+            "the schedule counts epochs, so the rate of a later update is not known. Add --steps-per-epoch N."
+        )
+    if schedule.feedback:
+        raise SpecError(
+            f"{schedule.name} follows the loss, which a single update does not have. Use `run`, or --metric."
+        )
+    if schedule.momentum is not None:
+        optimizer = replace(optimizer, rule=optimizer.rule.with_momentum(float(values_at(schedule.momentum, n))))
+    return optimizer, np.float64(values_at(schedule.curve, n))
+
+
+def _held(state: State, name: str, key: str | int, slot: Slot, w: Array) -> Array:
+    try:
+        value = state.slots[name][key]
+    except LookupError, TypeError:
+        value = None
+    if getattr(value, "shape", None) != (w.shape if slot.shape is None else slot.shape):
+        raise SpecError(
+            f"the state has no slot {name} that fits tensor {key}. Make it with this optimizer's init(params)."
+        )
+    return value[..., None]

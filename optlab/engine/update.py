@@ -1,0 +1,164 @@
+"""One update of all tensors, as a pure function. Every engine runs this same code."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from optlab.arrays import Array, SparseGrad
+from optlab.engine.devices import module_of
+from optlab.optimizers import Optimizer
+from optlab.rules.rule import Slots, Step
+from optlab_schedules.errors import SpecError
+
+
+class Working(Protocol):
+    """Turns stored arrays into those that a rule works on, and back."""
+
+    def enter(self, array: Array) -> Array: ...
+    def leave(self, value: Array) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """One tensor's part in an update. Its arrays have the trial axis, and a sparse gradient has flat host indices."""
+
+    optimizer: Optimizer
+    w: Array
+    g: Array | SparseGrad | None
+    state: Slots
+    step: Step
+    working: Working
+
+
+@dataclass(frozen=True)
+class Updated:
+    w: Array
+    state: Slots
+    rows: Array | None = None
+    """If only these rows changed: `w` and the full-size slots then hold just them."""
+
+
+def update_all(tensors: Sequence[Tensor]) -> list[Updated]:
+    return with_sums(tensors, update_tensor)
+
+
+class _SumNeeded(Exception):
+    def __init__(self, part: Array) -> None:
+        self.part = part
+
+
+def with_sums[R](tensors: Sequence[Tensor], work: Callable[[Tensor], R]) -> list[R]:
+    """Do the work for each tensor, and answer `step.across`.
+
+    A tensor that asks for a sum that is not known yet is stopped, and run again once every part is in. Rules are
+    pure, so that is safe; it keeps them free of the loop over tensors, and holds no arrays in between.
+    """
+    if len(tensors) == 1:
+        return [work(tensors[0])]
+    sums: list[Array] = []
+    done: dict[int, R] = {}
+    while len(done) < len(tensors):
+        parts = []
+        for i, tensor in enumerate(tensors):
+            try:
+                if i not in done:
+                    done[i] = work(replace(tensor, step=replace(tensor.step, across=_answering(sums, tensor.working))))
+            except _SumNeeded as needed:
+                parts.append(tensor.working.leave(needed.part))
+        sums += [sum(parts[1:], parts[0])] if parts else []
+    return [done[i] for i in range(len(tensors))]
+
+
+def _answering(sums: list[Array], working: Working) -> Callable[[Array], Array]:
+    known = iter(sums)
+
+    def across(part: Array) -> Array:
+        if (answer := next(known, None)) is None:
+            raise _SumNeeded(part)
+        return working.enter(answer)
+
+    return across
+
+
+def update_tensor(tensor: Tensor) -> Updated:
+    optimizer, g = tensor.optimizer, tensor.g
+    if g is None:
+        result = Updated(tensor.w, tensor.state)
+    elif isinstance(g, SparseGrad):
+        result = _sparse(tensor, g.indices, tensor.working.leave(_transformed(tensor, g.values)))
+    elif optimizer.sparse.required:
+        raise SpecError(f"{optimizer.name} takes only sparse gradients. Give the rows with --indices or SparseGrad.")
+    else:
+        result = _apply(tensor, optimizer.rule.update, tensor.w, _transformed(tensor, g), tensor.state)
+    if optimizer.after is None:
+        return result
+    whole = merged(tensor, result)
+    return _apply(tensor, optimizer.after.update, whole.w, None, whole.state)
+
+
+def _transformed(tensor: Tensor, g: Array) -> Array:
+    g = tensor.working.enter(g)
+    for transform in tensor.optimizer.before:
+        g = transform(g, tensor.step)
+    return g
+
+
+def _apply(tensor: Tensor, update: Callable[..., Array], w: Array, g: Array, stored: Slots) -> Updated:
+    enter, leave = tensor.working.enter, tensor.working.leave
+    negated = [slot for slot, name in tensor.optimizer.slots.items() if name.startswith("-") and slot in stored]
+    state = {slot: -enter(value) if slot in negated else enter(value) for slot, value in stored.items()}
+    w = update(enter(w), g, state, tensor.step)
+    return Updated(leave(w), {slot: leave(-value if slot in negated else value) for slot, value in state.items()})
+
+
+def _sparse(tensor: Tensor, indices: Array, values: Array) -> Updated:
+    optimizer, xp = tensor.optimizer, module_of(values)
+    rows, positions, counts = np.unique(indices, return_inverse=True, return_counts=True)
+    if optimizer.sparse.absent == "refuse" or (optimizer.sparse.repeats == "refuse" and len(rows) < len(indices)):
+        what = "sparse gradients" if optimizer.sparse.absent == "refuse" else "repeated indices"
+        raise SpecError(f"{optimizer.name} does not take {what}. Give a dense gradient.")
+
+    def summed(length: int, at: Array) -> Array:
+        g = xp.zeros((length, *values.shape[1:]), values.dtype)
+        xp.add.at(g, xp.asarray(at), values)
+        return tensor.working.enter(g)
+
+    if optimizer.sparse.absent == "zero":
+        return _apply(tensor, optimizer.rule.update, tensor.w, summed(tensor.w.shape[0], indices), tensor.state)
+    part = replace(tensor, w=tensor.w[xp.asarray(rows)], state=_rows_of(tensor, xp.asarray(rows)))
+    if not len(rows):
+        return Updated(part.w, part.state, xp.asarray(rows))
+    if optimizer.sparse.repeats != "in_turn":
+        result = _apply(part, optimizer.rule.update, part.w, summed(len(rows), positions), part.state)
+        return replace(result, rows=xp.asarray(rows))
+    in_order, firsts = np.argsort(positions, kind="stable"), np.cumsum(counts) - counts
+    pending = np.arange(len(rows))
+    for turn in range(counts.max()):
+        pending = pending[counts[pending] > turn]
+        at, g = xp.asarray(pending), tensor.working.enter(values[xp.asarray(in_order[firsts[pending] + turn])])
+        write(part, replace(_apply(part, optimizer.rule.update, part.w[at], g, _rows_of(part, at)), rows=at))
+    return Updated(part.w, part.state, xp.asarray(rows))
+
+
+def _rows_of(tensor: Tensor, rows: Array) -> Slots:
+    return {slot: value[rows] if value.shape == tensor.w.shape else value for slot, value in tensor.state.items()}
+
+
+def write(tensor: Tensor, result: Updated) -> None:
+    """Store the result in the tensor's own arrays."""
+    pairs = [(tensor.w, result.w), *((tensor.state[slot], value) for slot, value in result.state.items())]
+    # A rule may hand one stored array on as another's new value, so views are copied before anything changes.
+    pairs = [(old, new if getattr(new, "base", None) is None else new.copy()) for old, new in pairs if new is not old]
+    for old, new in pairs:
+        old[result.rows if result.rows is not None and old.shape == tensor.w.shape else ...] = new
+
+
+def merged(tensor: Tensor, result: Updated) -> Updated:
+    """The result for whole tensors, even if only some rows changed."""
+    if result.rows is None:
+        return result
+    whole = replace(tensor, w=tensor.w.copy(), state={slot: value.copy() for slot, value in tensor.state.items()})
+    write(whole, result)
+    return Updated(whole.w, whole.state)

@@ -1,0 +1,129 @@
+"""An optimizer: a rule, its rate, and what happens to a gradient before and after."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, cast
+
+from optlab.arrays import Shape
+from optlab.rules.rule import Rule, Slot, Transform
+from optlab_schedules import Schedule
+from optlab_schedules.curves import Constant, Curve
+lazy from optlab.engine import stepping
+lazy from optlab.engine.stepping import State, Tensors
+lazy from optlab.groups import Group, assign
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """What a sparse gradient means."""
+
+    absent: Literal["zero", "skip", "refuse"] = "zero"
+    """Rows that it leaves out get a zero gradient, or stay as they are, slots included; or it is not taken at all."""
+    repeats: Literal["sum", "in_turn", "refuse"] = "sum"
+    required: bool = False
+    """A dense gradient is refused."""
+
+
+@dataclass(frozen=True)
+class Precision:
+    """The types that an update works in. None is the parameter's own."""
+
+    state: str | None = None
+    compute: str | None = None
+    master: str | None = None
+    """The slot that holds a float32 copy of a half-precision parameter, which the update then works on."""
+    rounds_settings: bool = True
+    """In half precision, settings are rounded to it too. Otherwise they are applied in float32."""
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    """One update is: `before`, then `rule` on the rows that `sparse` selects, then `after`.
+
+    Optimizers that compute the same way are equal, whatever their names and their slots' names.
+    """
+
+    rule: Rule
+    rate: Schedule | float
+    """A number is kept as a constant schedule."""
+    slots: Mapping[str, str] = field(default=frozendict(), compare=False)
+    """The framework's names for the rule's slots. A minus sign in front says that it stores the slot negated."""
+    before: tuple[Transform, ...] = ()
+    after: Rule | None = None
+    """Sees the whole new parameter, and no gradient: an average."""
+    sparse: Sparse = Sparse()
+    rate_factor: Curve | None = None
+    """Multiplies whatever schedule drives the optimizer: a time decay, a group's multiplier."""
+    precision: Precision = Precision()
+    groups: tuple[Group, ...] = ()
+    counts_skips: bool = True
+    """Whether an update that skips a tensor still advances that tensor's t."""
+    idle_slots: tuple[str, ...] = field(default=(), compare=False)
+    """Slots that the framework keeps and never uses."""
+    name: str = field(default="", compare=False)
+    settings: Mapping[str, Any] = field(default=frozendict(), compare=False, repr=False)
+    notes: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    aggregate: Callable[[Any], Any] | None = field(default=None, repr=False)
+    latest: Callable[[], Optimizer] | None = field(default=None, compare=False, repr=False)
+    """Builds it anew, where an override is a callable."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.rate, Schedule):
+            vars(self).update(rate=Schedule(Constant(self.rate)))
+
+    def init(self, params: Tensors, slots: Mapping[str, Any] | None = None, count: int = 0) -> State:
+        """The state for these parameters, after `count` updates. Slots that are left out start as usual."""
+        return stepping.init(self, params, slots, count)
+
+    def step(self, params: Tensors, grads: Tensors, state: State) -> None:
+        """Apply one update in place. A gradient is an array, a SparseGrad, or None to skip its tensor."""
+        stepping.step(self.latest() if self.latest else self, params, grads, state)
+
+    @property
+    def base_schedule(self) -> Schedule:
+        return cast(Schedule, self.rate)
+
+    @property
+    def schedule(self) -> Schedule:
+        """The rate that each update applies."""
+        base = self.base_schedule
+        if self.groups:
+            each = tuple(group.optimizer.schedule for group in self.groups)
+            return replace(each[0], groups=each if len(each) > 1 else ())
+        return base if self.rate_factor is None else replace(base, curve=base.curve * self.rate_factor)
+
+    @property
+    def members(self) -> list[Optimizer]:
+        """Each group's optimizer, or just this one."""
+        return [group.optimizer for group in self.groups] or [self]
+
+    def with_rates(self, rates: Callable[[int, Optimizer], Schedule]) -> Optimizer:
+        """The same, with each group's rate replaced."""
+        members = [replace(member, rate=rates(i, member)) for i, member in enumerate(self.members)]
+        if not self.groups:
+            return members[0]
+        groups = tuple(replace(group, optimizer=member) for group, member in zip(self.groups, members, strict=True))
+        return replace(self, rate=members[0].base_schedule, groups=groups)
+
+    def for_tensors(self, names: Sequence[str], shapes: Sequence[Shape]) -> list[Optimizer]:
+        """Each tensor's own optimizer, with groups and exclusion lists settled. Tensors that are alike share one."""
+        homes = assign(self.groups, names) if self.groups else [0] * len(names)
+        members = self.members
+        rules = [members[home].rule.for_tensor(names[i], shapes[i]) for i, home in enumerate(homes)]
+        distinct = {(home, id(rule)): rule for home, rule in zip(homes, rules, strict=True)}
+        settled = {key: members[key[0]]._settled(rule, self.precision) for key, rule in distinct.items()}
+        return [settled[home, id(rule)] for home, rule in zip(homes, rules, strict=True)]
+
+    def _settled(self, rule: Rule, precision: Precision) -> Optimizer:
+        if (momentum := self.base_schedule.momentum) is not None:
+            rule = rule.with_momentum(momentum(0.0))  # so that it has a buffer, even if it was built without
+        return replace(self, rule=rule, precision=precision)
+
+    def slots_for(self, shape: Shape) -> tuple[Slot, ...]:
+        """One tensor's slots, by the rules' own names."""
+        return (*self.rule.slots(shape), *(self.after.slots(shape) if self.after else ()))
+
+    def stored_as(self, slot: str) -> tuple[str, bool]:
+        """The framework's name for a slot, and whether it is negated."""
+        name = self.slots.get(slot, slot)
+        return name.removeprefix("-"), name.startswith("-")

@@ -1,0 +1,28 @@
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from optlab.arrays import Array, Shape
+from optlab.rules.rule import Rule, Slot, Slots, Step
+
+
+@dataclass(frozen=True)
+class Adagrad(Rule):
+    """Duchi, Hazan & Singer 2011.
+
+    v = v + g^2
+    w = w - lr * g / (sqrt(v) + eps)          or, with eps inside, g / sqrt(v + eps)
+    """
+
+    eps: float
+    eps_at: Literal["inside", "outside"]
+    start: float = 0.0
+    frozen: bool = False
+
+    def slots(self, shape: Shape) -> tuple[Slot, ...]:
+        return (Slot("sum", self.start),)
+
+    def direction(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
+        v = state["sum"] = state["sum"] if self.frozen else state["sum"] + g * g
+        return g / (np.sqrt(v + self.eps) if self.eps_at == "inside" else np.sqrt(v) + self.eps)

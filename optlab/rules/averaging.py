@@ -1,0 +1,31 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from optlab.arrays import Array, Shape
+from optlab.rules.rule import Rule, Slot, Slots, Step
+
+
+@dataclass(frozen=True)
+class MovingAverage(Rule):
+    """A copy of the parameters that trails them, from zero. It leaves the trained values alone.
+
+        average = d * average + (1 - d) * w
+
+    d is 0 before update `start`, and then `decay`; if `dynamic`, at most (1 + s) / (10 + s), s = t - start.
+    """
+
+    decay: float
+    start: int = 0
+    dynamic: bool = False
+
+    def slots(self, shape: Shape) -> tuple[Slot, ...]:
+        return (Slot("average"),)
+
+    def update(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
+        s = np.maximum(step.t - self.start, 0)
+        d = np.where(
+            step.t < self.start, 0.0, np.minimum(self.decay, (1 + s) / (10 + s)) if self.dynamic else self.decay
+        )
+        state["average"] = state["average"] - (1 - d) * (state["average"] - w)
+        return w

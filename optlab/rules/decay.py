@@ -1,0 +1,36 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from optlab.arrays import Array
+from optlab.rules.rule import Rule, Slots, Step, Wrapper
+
+
+@dataclass(frozen=True)
+class CoupledDecay(Wrapper):
+    """The gradient of a penalty, added before the rule: g + l2 * w + l1 * sign(w)."""
+
+    l2: float = 0.0
+    l1: float = 0.0
+
+    def update(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
+        g = g + self.l2 * w
+        return self.inner.update(w, g + self.l1 * np.sign(w) if self.l1 else g, state, step)
+
+
+@dataclass(frozen=True)
+class DecoupledDecay(Wrapper):
+    """Loshchilov & Hutter 2019: w * (1 - lr * decay), and then the rule."""
+
+    decay: float
+
+    def update(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
+        return self.inner.update(w * (1 - step.lr * self.decay), g, state, step)
+
+
+def coupled(rule: Rule, decay: float | None) -> Rule:
+    return CoupledDecay(rule, decay) if decay else rule
+
+
+def decoupled(rule: Rule, decay: float | None) -> Rule:
+    return DecoupledDecay(rule, decay) if decay else rule
