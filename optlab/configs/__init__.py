@@ -1,0 +1,1 @@
+"""A reader for each training stack, from its config to a recipe."""

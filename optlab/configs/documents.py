@@ -1,0 +1,131 @@
+"""YAML, JSON and TOML as plain data, with the line of each key. No tag runs anything."""
+
+import json
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+lazy import tomllib
+
+lazy import yaml
+
+from optlab_schedules.errors import SpecError, brief
+
+MAX_NESTING = 64
+MAX_VALUES = 200_000
+
+
+@dataclass(frozen=True)
+class Document:
+    data: Any
+    lines: dict[tuple[int, Any], int] = field(default_factory=dict)
+    """By the id of a mapping and one of its keys."""
+
+
+@lru_cache(maxsize=8)
+def load(content: bytes, file: str) -> Document:
+    """Chosen by the file's suffix. Anything else is YAML, which JSON is a part of."""
+    try:
+        if file.lower().endswith(".toml"):
+            return Document(tomllib.loads(content.decode("utf-8-sig")))
+        if file.lower().endswith(".json"):
+            return Document(json.loads(content, object_pairs_hook=lambda pairs: _unique(pairs, file)))
+        return _load_yaml(content, file)
+    except SpecError:
+        raise
+    except RecursionError:
+        raise _too_large(file) from None
+    except json.JSONDecodeError as error:
+        raise SpecError(
+            f"this is not valid JSON: {error.msg}. Fix that line.", place=f"{file}:{error.lineno}"
+        ) from None
+    except ValueError as error:
+        raise SpecError(f"cannot read it: {error}. Fix that, and save it as UTF-8.", place=file) from None
+
+
+def _too_large(file: str) -> SpecError:
+    return SpecError(
+        f"a config may be nested {MAX_NESTING} deep and hold {MAX_VALUES:,} values, with its aliases expanded. "
+        "Simplify it.",
+        place=file,
+    )
+
+
+def _unique(pairs: list[tuple[Any, Any]], place: str) -> dict[Any, Any]:
+    mapping = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise _repeated(key, place)
+        mapping[key] = value
+    return mapping
+
+
+def _repeated(key: Any, place: str) -> SpecError:
+    return SpecError(f"the key {brief(key)} is given twice. Keep one.", place=place)
+
+
+def _load_yaml(content: bytes, file: str) -> Document:
+    try:
+        _check_size(content, file)
+        loader = yaml.CSafeLoader(content)
+        lines: dict[tuple[int, Any], int] = {}
+        node = loader.get_single_node()
+        return Document(node and _construct(node, loader, lines, file), lines)
+    except yaml.YAMLError as error:
+        mark, problem = (
+            getattr(error, "problem_mark", None),
+            getattr(error, "problem", None) or getattr(error, "reason", error),
+        )
+        raise SpecError(
+            f"this is not valid YAML: {problem}. Fix that.", place=f"{file}:{mark.line + 1}" if mark else file
+        ) from None
+
+
+def _check_size(content: bytes, file: str) -> None:
+    """Count from the events, before anything is built: aliases can multiply a few lines into billions of values."""
+    count = 0
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(content, yaml.CSafeLoader):
+        if isinstance(event, yaml.AliasEvent):
+            inside_itself = any(anchor == event.anchor for anchor, _ in opened)
+            count += MAX_VALUES + 1 if inside_itself else sizes.get(event.anchor, 1)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = count - before
+        elif isinstance(event, yaml.NodeEvent):
+            opened += [(event.anchor, count)] if isinstance(event, yaml.CollectionStartEvent) else []
+            count += 1
+        if count > MAX_VALUES or len(opened) > MAX_NESTING:
+            raise _too_large(file)
+
+
+def _construct(node: Any, loader: Any, lines: dict[tuple[int, Any], int], file: str) -> Any:
+    """Plain data, whatever the tags say: `!!python/tuple [1, 2]` is a list."""
+    if isinstance(node, yaml.SequenceNode):
+        return [_construct(item, loader, lines, file) for item in node.value]
+    if isinstance(node, yaml.ScalarNode):
+        plain = node.tag.removeprefix("tag:yaml.org,2002:") in ("int", "float", "bool", "null")
+        try:
+            return loader.construct_object(node) if plain else node.value
+        except LookupError:
+            return node.value
+    mapping: dict[Any, Any] = {}
+    merged: dict[Any, Any] = {}
+    for key_node, value_node in node.value:
+        key, value, line = (
+            str(key_node.value),
+            _construct(value_node, loader, lines, file),
+            key_node.start_mark.line + 1,
+        )
+        if key_node.tag.endswith(":merge"):
+            for base in reversed(value if isinstance(value, list) else [value]):
+                if not isinstance(base, dict):
+                    raise SpecError("<< must merge a mapping. Point it at one.", place=f"{file}:{line}")
+                merged |= base
+                lines |= {(id(mapping), name): lines[id(base), name] for name in base if name not in mapping}
+        elif key in mapping:
+            raise _repeated(key, f"{file}:{line}")
+        else:
+            mapping[key], lines[id(mapping), key] = value, line
+    mapping |= {key: value for key, value in merged.items() if key not in mapping}
+    return mapping

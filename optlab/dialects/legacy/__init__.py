@@ -1,0 +1,1 @@
+"""The legacy optimizers of Keras 2, `tf_keras.optimizers.legacy`."""

@@ -1,0 +1,1 @@
+"""optlab's own names. They follow PyTorch where it has the rule, and otherwise the paper."""
