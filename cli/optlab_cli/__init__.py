@@ -1,0 +1,1 @@
+"""The `optlab` command. Each command parses its options, calls the public API and prints."""

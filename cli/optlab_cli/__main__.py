@@ -1,0 +1,3 @@
+from optlab_cli.main import main
+
+main(prog_name="optlab")

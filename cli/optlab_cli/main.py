@@ -1,0 +1,37 @@
+"""The entry point, and the one handler that turns bad input into a message."""
+
+from typing import Any
+
+import click
+
+import optlab
+from optlab_cli.groups import Folder
+from optlab_cli.output import printable
+
+
+class Main(Folder):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except optlab.SpecError as error:
+            click.echo("error: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
+            ctx.exit(2)
+        except KeyboardInterrupt:
+            click.echo("interrupted", err=True)
+            ctx.exit(130)
+
+
+@click.group(
+    "optlab",
+    cls=Main,
+    package="optlab_cli.commands",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    epilog="Example: optlab schedule plot 'cosine(lr=3e-4, warmup=0.05)' --steps 10000",
+)
+@click.version_option(optlab.__version__, prog_name="optlab")
+def main() -> None:
+    """The numbers that your framework's schedules and optimizers compute, with no framework installed.
+
+    A SPEC is a name, the call from a training script, a lambda, or a config or script file. It is read, never
+    executed. Exit status: 0 fine, 1 a finding or a mismatch, 2 bad input.
+    """
