@@ -22,6 +22,8 @@ class Sparse:
     repeats: Literal["sum", "in_turn", "refuse"] = "sum"
     required: bool = False
     """A dense gradient is refused."""
+    clips_listed: bool = False
+    """Clips see the values as listed, before repeated rows are summed."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class Optimizer:
     groups: tuple[Group, ...] = ()
     counts_skips: bool = True
     """Whether an update that skips a tensor still advances that tensor's t."""
+    clips_by_group: bool = False
+    """A global norm is taken over each parameter group alone."""
     idle_slots: tuple[str, ...] = field(default=(), compare=False)
     """Slots that the framework keeps and never uses."""
     name: str = field(default="", compare=False)
