@@ -1,0 +1,86 @@
+"""Sorts trials into batches that the engine can run side by side."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optlab.problems.problem import Problem
+from optlab.specs.swept import Split
+from optlab.sweeps.plans import Block, Plan, Trials
+from optlab_schedules.errors import SpecError
+
+_TRIALS_PER_BATCH = 2**16
+_NUMBERS_PER_BATCH = 2**21
+_TRIALS_PER_SEED = 32
+
+
+@dataclass(frozen=True)
+class Batch:
+    block: Block
+    trials: Trials
+    size: int = 1
+    """The numbers that one trial holds."""
+    notes: tuple[str, ...] = ()
+
+    def split(self, labels: NDArray[Any]) -> list[Batch]:
+        order = np.argsort(labels, kind="stable")
+        edges = np.flatnonzero(labels[order][1:] != labels[order][:-1]) + 1
+        return [replace(self, trials=trials) for trials in np.split(self.trials[order], edges)]
+
+    def cut(self, count: int) -> tuple[Batch, Batch]:
+        return replace(self, trials=self.trials[:count]), replace(self, trials=self.trials[count:])
+
+
+def batches(plan: Plan, trials: Trials) -> Iterator[Batch]:
+    """Every one of these trials, each in a batch that has been bound without error."""
+    for block in plan.blocks:
+        alike = [Batch(block, trials[(trials >= block.first) & (trials < block.stop)])]
+        for name in block.names:
+            if block.grid.axes[name].items:
+                alike = [part for batch in alike for part in batch.split(block.values(name, batch.trials))]
+        yield from _bound(plan, alike[::-1])
+
+
+def _bound(plan: Plan, pending: list[Batch]) -> Iterator[Batch]:
+    while pending:
+        batch = pending.pop()
+        if not batch.trials.size:
+            continue
+        block = batch.block
+        # One trial first: it tells how many fit in memory, and an error then quotes a value and not a range.
+        optimizer, problem = plan.study.bind(block.label, block.settings(batch.trials, plain=True))
+        if len(by_seed := _by_seed(batch, problem)) > 1:
+            pending += reversed(by_seed)
+            continue
+        batch = replace(batch, size=_size(problem), notes=(*optimizer.notes, *problem.notes))
+        batch, rest = batch.cut(min(max(_NUMBERS_PER_BATCH // batch.size, 1), _TRIALS_PER_BATCH))
+        pending.append(rest)
+        try:
+            plan.study.bind(block.label, block.settings(batch.trials))
+        except Split as split:
+            pending += reversed(batch.split(split.labels))
+        except SpecError:
+            if len(batch.trials) == 1:
+                raise
+            pending += reversed(batch.cut(len(batch.trials) // 2))  # find the trial at fault
+        else:
+            yield batch
+
+
+def _by_seed(batch: Batch, problem: Problem) -> list[Batch]:
+    """Trials with one seed share their noise, which is much faster; and they must, where it picks rows."""
+    if batch.block.grid.seeds == 1:
+        return [batch]
+    draws = problem.draw(np.random.default_rng(0), np.arange(1)).values()
+    plenty = len(batch.trials) >= _TRIALS_PER_SEED * batch.block.grid.seeds
+    if any(plenty or draw.dtype.kind == "i" for draw in draws):
+        return batch.split(batch.block.seeds(batch.trials))
+    return [batch]
+
+
+def _size(problem: Problem) -> int:
+    return sum(math.prod(w.shape[:-1]) for w in problem.start.values())

@@ -1,0 +1,99 @@
+"""Numbers the trials of a sweep: by optimizer, then the grid's names in order, then the sample, then the seed."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optlab.sweeps.axes import Axis
+from optlab.sweeps.study import Study, Task
+
+type Trials = NDArray[np.int64]
+
+_TRIALS_PER_WINDOW = 2**18
+
+
+@dataclass(frozen=True)
+class Grid:
+    axes: Mapping[str, Axis]
+    samples: int = 1
+    seed: int = 0
+    seeds: int = 1
+
+    def length(self, name: str) -> int:
+        return self.axes[name].count or self.samples
+
+    def values(self, name: str, positions: NDArray[np.int64]) -> NDArray[Any]:
+        return self.axes[name].values(positions, f"{self.seed} {name}")
+
+    def value(self, name: str, position: int) -> Any:
+        value, items = self.values(name, np.array([position])).item(), self.axes[name].items
+        return items[value] if items else value
+
+
+@dataclass(frozen=True)
+class Block:
+    """One optimizer's trials."""
+
+    grid: Grid
+    label: str
+    names: tuple[str, ...]
+    """Those that have an effect on it."""
+    first: int
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """Random names are drawn together, so they share the last axis but one."""
+        counts = [self.grid.axes[name].count for name in self.names]
+        return (*filter(None, counts), 1 if all(counts) else self.grid.samples, self.grid.seeds)
+
+    @property
+    def stop(self) -> int:
+        return self.first + math.prod(self.shape)
+
+    def seeds(self, trials: Trials) -> NDArray[np.int64]:
+        return self.grid.seed + (trials - self.first) % self.grid.seeds
+
+    def values(self, name: str, trials: Trials) -> NDArray[Any]:
+        listed = [other for other in self.names if self.grid.axes[other].count]
+        axis = listed.index(name) if name in listed else len(listed)
+        return self.grid.values(name, (trials - self.first) // math.prod(self.shape[axis + 1 :]) % self.shape[axis])
+
+    def settings(self, trials: Trials, *, plain: bool = False) -> dict[str, Any]:
+        """For trials that agree in whatever is not a number. With `plain`, the first trial's, with no arrays."""
+        settings = {}
+        for name, axis in self.grid.axes.items():
+            if name not in self.names or axis.count == 1:
+                settings[name] = self.grid.value(name, 0)
+            elif axis.items or plain:
+                value = self.values(name, trials[:1]).item()
+                settings[name] = axis.items[value] if axis.items else value
+            else:
+                settings[name] = self.values(name, trials)
+        return settings
+
+
+@dataclass(frozen=True)
+class Plan:
+    study: Study
+    grid: Grid
+    blocks: tuple[Block, ...]
+
+    @property
+    def trials(self) -> int:
+        return self.blocks[-1].stop
+
+    @property
+    def window(self) -> int:
+        """So many trials are planned, resumed and ranked at a time. The seeds of a setting stay together."""
+        return max(_TRIALS_PER_WINDOW // self.grid.seeds, 1) * self.grid.seeds
+
+    def windows(self) -> Iterator[range]:
+        return (range(first, min(first + self.window, self.trials)) for first in range(0, self.trials, self.window))
+
+    def task(self, block: Block, trials: Trials) -> Task:
+        return Task(self.study, block.label, block.settings(trials), block.seeds(trials), self.trials * self.study.steps)

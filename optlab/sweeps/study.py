@@ -1,0 +1,77 @@
+"""What all the trials of a sweep share, and how a batch of them becomes a job for the engine."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optlab.engine.loop import Job
+from optlab.engine.training import train
+from optlab.optimizers import Optimizer
+from optlab.problems.problem import Problem
+from optlab.specs import building
+from optlab.specs.overrides import Overrides
+from optlab.specs.sources import Source
+from optlab.specs.swept import Swept
+from optlab_schedules import Schedule
+
+type Scores = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Study:
+    optimizers: Mapping[str, Source | Optimizer]
+    """By the label that their rows get."""
+    problem: Source | Problem
+    schedule: Source | Schedule | None
+    steps: int
+    overrides: Mapping[str, Any]
+    options: Mapping[str, Any]
+    """For `optlab.optimizer`."""
+    precision: Mapping[str, str]
+    dtype: str
+    device: str
+    target: float | None
+    built_problem: Problem | None = None
+    """Kept where no swept name changes it, since making its data can take longer than a job."""
+
+    def bind_optimizer(self, label: str, overrides: Overrides) -> Optimizer:
+        built = building.optimizer(self.optimizers[label], self.schedule, overrides, steps=self.steps, **self.options)
+        return replace(built, precision=replace(built.precision, **self.precision))  # type: ignore[arg-type]
+
+    def bind_problem(self, overrides: Overrides) -> Problem:
+        return self.built_problem or building.problem(self.problem, overrides, steps=self.steps)
+
+    def bind(self, label: str, settings: Mapping[str, Any]) -> tuple[Optimizer, Problem]:
+        """A setting is a value, or an array with one for each trial."""
+        swept = {name: Swept.of(value) if isinstance(value, np.ndarray) else value for name, value in settings.items()}
+        overrides = Overrides({**self.overrides, **swept})
+        overrides.used |= overrides.values.keys()  # some are meant for the other optimizers
+        builders: list[Callable[[], Any]] = [
+            partial(self.bind_optimizer, label, overrides),
+            partial(self.bind_problem, overrides),
+        ]
+        optimizer, problem = overrides.gather(builders)
+        return optimizer, problem
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that a worker needs to run a batch of trials."""
+
+    study: Study
+    label: str
+    settings: Mapping[str, Any]
+    seeds: NDArray[np.int64]
+    work: int
+    """The trial-steps of the whole sweep, so that every batch gets the same engine."""
+
+    def run(self, threads: int | None, progress: Callable[[int], None] | None = None) -> Scores:
+        """Raises `Split` if the trials cannot go side by side."""
+        study = self.study
+        job = Job(*study.bind(self.label, self.settings), study.steps, self.seeds, study.dtype, study.device, study.target)
+        outcome = train(job, work=self.work, threads=threads, progress=progress)
+        return {name: getattr(outcome, name) for name in ("final_loss", "best_loss", "steps_to_target", "diverged")}
