@@ -1,0 +1,142 @@
+"""Rates that are no rates, and faults of shape: in the warmup, at a seam, and past the end of a decay."""
+
+import numpy as np
+
+from optlab_schedules.curves import Constant
+from optlab_schedules.findings.lengths import too_short
+from optlab_schedules.findings.structure import head_start, outline, repeats, seam
+from optlab_schedules.findings.survey import Finding, Survey, leading, percent
+from optlab_schedules.schedule import values_at
+
+ABSURD_RATE = 1e5
+LONG_WARMUP = 0.8
+"""Of the run. One-cycle schedules and some fine-tuning recipes climb for half of it."""
+GAP = 0.15
+"""Of the peak: a jump, or a shortfall at the top. BERT's recipe, a linear decay under a 10% warmup, is inside it."""
+REBOUND = 0.01
+"""Of the peak."""
+
+
+def invalid_rate(run: Survey) -> Finding | None:
+    def valid(rate: float) -> bool:
+        return (rate >= -1e-6 * run.peak) & (rate < ABSURD_RATE)  # sound arguments can end a hair below 0
+
+    good = leading(np.asarray(valid(run.rates)))
+    if good == len(run.n):
+        message = "the rate is 0 throughout, so the run does nothing. Look for a rate, a factor or a length of 0."
+        return None if run.peak else Finding("invalid-rate", 0, message)
+    step = run.first(lambda rate: not valid(rate), run.n[good - 1], run.n[good]) if good else 0
+    rate = run.at(step)
+    if rate < 0:
+        cost, cause = "so the model climbs the loss", "A decay has run past 0: stop it there with max(0, ...). "
+    elif np.isfinite(rate):
+        cost, cause = "which wrecks the parameters", "Look for a placeholder, a factor above 1 or a missing warmup. "
+    else:
+        cost, cause = "which destroys every parameter", "Look for a division by 0 or a root of a negative number. "
+    ran_out = run.at(step - 1) < 0.5 * run.peak and step > 1
+    advice = too_short(run, run.schedule.horizon or step - 1) if ran_out else ""
+    return Finding(
+        "invalid-rate", step, f"the rate is {rate:.3g} at {run.place(step)}, {cost}. {cause}{advice}".strip()
+    )
+
+
+def too_long_a_warmup(run: Survey) -> Finding | None:
+    length, last = run.warmup, run.steps - 1
+    if length == np.inf:
+        if not run.at(0) <= 1.01 * (run.at(run.stride) - run.at(0)):  # a range test starts from a rate of its own
+            return None
+        message = f"the warmup never ends: the rate climbs to {run.peak:.3g} and on. Cap it, as in min(n / warmup, 1)."
+        return Finding("warmup-too-long", last, message)
+    if length >= LONG_WARMUP * run.steps and length > run.stride:
+        target = max(run.at(length), run.at(length - 1))
+        cost = f"that leaves only {run.count(run.steps - length)} after it"
+        if length >= run.steps:
+            cost = f"it never ends, and the highest rate is {run.peak:.3g}"
+            cost += f", not {target:.3g}" if target > 1.01 * run.peak else ""
+        message = (
+            f"the warmup is {run.count(length)} and the run is {run.count(run.steps)}: {cost}. {_curved(run, target)}"
+            + (f"The schedule advances only once in {run.count(run.stride)}. Step it every update, or shorten"
+               if run.stride > 1 else "Shorten")
+            + f" the warmup; a tenth of the run is {run.count(max(run.steps / 10, 1))}."
+        )  # fmt: skip
+        return Finding("warmup-too-long", int(min(length, last)), message)
+    top = run.at(length)
+    if length > 1 and run.peak < top / (1 - GAP) and (lost := head_start(run.curve, length + run.stride)) > GAP:
+        message = (
+            f"the rate tops out at {run.peak:.3g}, about {percent(1 - lost)} of the stated peak: the decay counts from "
+            f"{run.unit} 0, under a warmup of {run.count(length)}. Shorten the warmup, or start the decay after it."
+        )
+        return Finding("warmup-too-long", int(length), message)
+    return None
+
+
+def _curved(run: Survey, target: float) -> str:
+    if not run.at(0) < 0.5 * target < run.at(run.warmup // 5):
+        return ""
+    half = run.first(lambda rate: rate >= target / 2, 0, run.warmup // 5)
+    return f"It is not linear, either: the rate is half way up by {run.place(half)}. "
+
+
+def jump(run: Survey) -> Finding | None:
+    """Pieces that do not meet. Drops between flat stretches and restarts are meant."""
+    for index in np.flatnonzero(np.abs(np.diff(run.rates)) > GAP * run.peak)[:50]:
+        step = _steepest(run, int(run.n[index]), int(run.n[index + 1]))
+        earlier, before, after, later = values_at(run.curve, np.maximum(step + run.stride * np.arange(-2, 2), 0))
+        slope, onward = before - earlier, later - after
+        # Where the piece before might have led by itself, and what the next piece may have moved already.
+        reach = before + 3 * slope, before, before * before / earlier if earlier > 0 else before
+        gap = max(min(reach) - after, after - max(reach)) - abs(onward)
+        if step < 2 * run.stride or not gap > GAP * run.peak:
+            continue
+        pieces = seam(run.curve, step - 1, step)
+        if slope > 0 and index < run.climb and (pieces or not repeats(run.curve, step)):
+            cause = "The warmup does not end where the next piece begins. Give both the same rate."
+        elif pieces and not all(isinstance(piece, Constant) for piece in pieces) and (slope or onward):
+            restart = after > before and (slope == 0 or (outline(pieces[0]) == outline(pieces[1]) and onward < 0))
+            if restart or (onward > 0 and after < before) or repeats(run.curve, step):
+                continue
+            cause = "A piece does not begin where the one before it ends. Start it from that rate, on its own clock."
+        else:
+            continue
+        change = f"{'falls' if after < before else 'leaps'} from {before:.3g} to {after:.3g}"
+        return Finding(
+            "jump", step, f"the rate {change} at {run.place(step)}, by {run.share(abs(after - before))}. {cause}"
+        )
+    return None
+
+
+def _steepest(run: Survey, low: int, high: int) -> int:
+    start, end = run.at(low), run.at(high)
+    return run.first(lambda rate: abs(rate - end) < abs(rate - start), low, high)
+
+
+def rebound(run: Survey) -> Finding | None:
+    """A decay that turns round and climbs, with nothing in it that says it should."""
+    change = np.diff(run.rates)
+    moves = np.flatnonzero(np.abs(change) > 1e-13 * run.peak)
+    rising = change[moves] > 0
+    for turn in np.flatnonzero(~rising[:-1] & rising[1:])[:50]:
+        fall, rise = moves[turn], moves[turn + 1]
+        step = run.extreme(run.n[fall : rise + 2], run.rates[fall : rise + 2], -1)
+        low = run.at(step)
+        leaves = run.first(lambda rate, low=low: rate > low, step, run.n[rise + 1])
+        summit = moves[turn + leading(rising[turn + 1 :])] + 1
+        if run.rates[summit] - low <= REBOUND * run.peak or repeats(run.curve, leaves):
+            continue
+        # An overrun retraces the decay. A new phase or a declared rise does not.
+        falls_last = run.at(step - run.stride) - low
+        if seam(run.curve, step - 1, leaves) or not _retraces(run, step, leaves, falls_last):
+            continue
+        message = (
+            f"the rate reaches {low if low > 1e-12 * run.peak else 0:.3g} at {run.place(step)} and then climbs back, "
+            f"to {run.rates[summit]:.3g} ({run.share(run.rates[summit])}) by {run.place(run.n[summit])}, undoing the "
+            f"decay. {too_short(run, step)}"
+        )
+        return Finding("rebound", step, message)
+    return None
+
+
+def _retraces(run: Survey, step: int, leaves: int, last_fall: float) -> bool:
+    """Whether the rate goes on rising after it leaves the bottom, or at least does so as gently as it arrived."""
+    first_rise = run.at(leaves) - run.at(step)
+    return run.at(2 * leaves - step) > run.at(leaves) or (first_rise <= 10 * last_fall and leaves - step <= run.stride)
