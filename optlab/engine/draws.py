@@ -15,7 +15,7 @@ def numbers_per_step(problem: Problem) -> int:
 
 
 def page_length(problem: Problem) -> int:
-    """Steps are drawn a page at a time, each page from its own stream. A power of two, so that blocks hold whole pages."""
+    """Steps are drawn a page at a time, each from its own stream. A power of two, so blocks hold whole pages."""
     return 1 << min(max(_NUMBERS_PER_PAGE // max(numbers_per_step(problem), 1), 1).bit_length() - 1, 8)
 
 

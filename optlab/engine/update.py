@@ -41,7 +41,13 @@ class Updated:
 
 
 def update_all(tensors: Sequence[Tensor]) -> list[Updated]:
-    return with_sums(tensors, update_tensor)
+    scopes: dict[int | None, list[int]] = {}
+    for i, tensor in enumerate(tensors):
+        scopes.setdefault(id(tensor.optimizer.before) if tensor.optimizer.clips_by_group else None, []).append(i)
+    results: dict[int, Updated] = {}
+    for scope in scopes.values():
+        results |= zip(scope, with_sums([tensors[i] for i in scope], update_tensor), strict=True)
+    return [results[i] for i in range(len(tensors))]
 
 
 class _SumNeeded(Exception):
@@ -87,7 +93,7 @@ def update_tensor(tensor: Tensor) -> Updated:
     if g is None:
         result = Updated(tensor.w, tensor.state)
     elif isinstance(g, SparseGrad):
-        result = _sparse(tensor, g.indices, tensor.working.leave(_transformed(tensor, g.values)))
+        result = _sparse(tensor, g)
     elif optimizer.sparse.required:
         raise SpecError(f"{optimizer.name} takes only sparse gradients. Give the rows with --indices or SparseGrad.")
     else:
@@ -113,32 +119,41 @@ def _apply(tensor: Tensor, update: Callable[..., Array], w: Array, g: Array, sto
     return Updated(leave(w), {slot: leave(-value if slot in negated else value) for slot, value in state.items()})
 
 
-def _sparse(tensor: Tensor, indices: Array, values: Array) -> Updated:
-    optimizer, xp = tensor.optimizer, module_of(values)
-    rows, positions, counts = np.unique(indices, return_inverse=True, return_counts=True)
-    if optimizer.sparse.absent == "refuse" or (optimizer.sparse.repeats == "refuse" and len(rows) < len(indices)):
-        what = "sparse gradients" if optimizer.sparse.absent == "refuse" else "repeated indices"
+def _summed(values: Array, positions: Array, length: int) -> Array:
+    xp = module_of(values)
+    total = xp.zeros((length, *values.shape[1:]), values.dtype)
+    xp.add.at(total, xp.asarray(positions), values)
+    return total
+
+
+def _sparse(tensor: Tensor, g: SparseGrad) -> Updated:
+    optimizer, working, sparse = tensor.optimizer, tensor.working, tensor.optimizer.sparse
+    rows, positions, counts = np.unique(g.indices, return_inverse=True, return_counts=True)
+    if sparse.absent == "refuse" or (sparse.repeats == "refuse" and len(rows) < len(positions)):
+        what = "sparse gradients" if sparse.absent == "refuse" else "repeated indices"
         raise SpecError(f"{optimizer.name} does not take {what}. Give a dense gradient.")
-
-    def summed(length: int, at: Array) -> Array:
-        g = xp.zeros((length, *values.shape[1:]), values.dtype)
-        xp.add.at(g, xp.asarray(at), values)
-        return tensor.working.enter(g)
-
-    if optimizer.sparse.absent == "zero":
-        return _apply(tensor, optimizer.rule.update, tensor.w, summed(tensor.w.shape[0], indices), tensor.state)
+    listed = sparse.clips_listed or sparse.repeats == "in_turn"
+    values = working.leave(_transformed(tensor, g.values) if listed else working.enter(g.values))
+    xp = module_of(values)
+    if sparse.repeats != "in_turn":
+        values = _summed(values, positions, len(rows))
+        values = values if listed else working.leave(_transformed(tensor, values))
+    if sparse.absent == "zero":
+        dense = xp.zeros((tensor.w.shape[0], *values.shape[1:]), values.dtype)
+        dense[xp.asarray(rows)] = values
+        return _apply(tensor, optimizer.rule.update, tensor.w, working.enter(dense), tensor.state)
     part = replace(tensor, w=tensor.w[xp.asarray(rows)], state=_rows_of(tensor, xp.asarray(rows)))
     if not len(rows):
         return Updated(part.w, part.state, xp.asarray(rows))
-    if optimizer.sparse.repeats != "in_turn":
-        result = _apply(part, optimizer.rule.update, part.w, summed(len(rows), positions), part.state)
+    if sparse.repeats != "in_turn":
+        result = _apply(part, optimizer.rule.update, part.w, working.enter(values), part.state)
         return replace(result, rows=xp.asarray(rows))
     in_order, firsts = np.argsort(positions, kind="stable"), np.cumsum(counts) - counts
     pending = np.arange(len(rows))
     for turn in range(counts.max()):
         pending = pending[counts[pending] > turn]
-        at, g = xp.asarray(pending), tensor.working.enter(values[xp.asarray(in_order[firsts[pending] + turn])])
-        write(part, replace(_apply(part, optimizer.rule.update, part.w[at], g, _rows_of(part, at)), rows=at))
+        at, each = xp.asarray(pending), working.enter(values[xp.asarray(in_order[firsts[pending] + turn])])
+        write(part, replace(_apply(part, optimizer.rule.update, part.w[at], each, _rows_of(part, at)), rows=at))
     return Updated(part.w, part.state, xp.asarray(rows))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Unpack, cast
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from optlab_schedules.errors import SpecError, brief, suggest
 from optlab_schedules.formulas import Formula
 from optlab_schedules.schedule import values_at
 lazy from optlab.optimizers import Optimizer
+lazy from optlab.problems.function import from_function
 lazy from optlab.problems.problem import Problem
 
 type Given = Mapping[str, Any] | Overrides | None
@@ -88,10 +89,14 @@ def optimizer(
     return replace(build(), latest=build) if changing else build()
 
 
-def problem(spec: Spec | Problem, overrides: Given = None, *, steps: int | None = None) -> Problem:
-    """The problem that a spec describes."""
+def problem(
+    spec: Spec | Problem | Callable[..., Any], overrides: Given = None, *, steps: int | None = None, start: Any = None
+) -> Problem:
+    """The problem that a spec describes, or a function from parameters to (loss, gradient), which needs a `start`."""
     if isinstance(spec, Problem):
         return spec
+    if callable(spec):
+        return from_function(spec, start)
     source, request = Source.of(spec), Request("problem", Overrides.of(overrides), steps=steps)
 
     def build() -> Problem:
@@ -101,6 +106,7 @@ def problem(spec: Spec | Problem, overrides: Given = None, *, steps: int | None 
             )
         value, _ = read_expression(source.content, request)
         call = value if isinstance(value, Call) else Call("problems.formula", (Argument(value),))
+        call = call if start is None else call.given(start=start)
         return _expect(Problem, Binder(request).bind(call, "problem", outermost=True), source)
 
     return _finished(request, build)
@@ -115,9 +121,13 @@ def _request(kind: Kind, given: Given, **options: Any) -> Request:
     return Request(kind, overrides, **{k: checked(k, v, _OPTIONS[k]) for k, v in options.items() if v is not None})
 
 
-def _finished[T: (Schedule, Optimizer, Problem)](request: Request, build: Callable[[], T]) -> T:
+def _finished[T](request: Request, build: Callable[[], T]) -> T:
     with collecting_notes() as notes:
-        value: T = request.overrides.gather([build])[0]
+        value = request.overrides.gather([build])[0]
+    return cast(T, _noted(value, notes))
+
+
+def _noted(value: Any, notes: list[str]) -> Any:
     return replace(value, notes=tuple(dict.fromkeys((*value.notes, *notes))))
 
 

@@ -17,7 +17,7 @@ OWN, PROBLEMS = "optlab", "problems"
 FRAMEWORKS = {  # each dialect, and how the path before a name's last part may begin; the first match wins
     OWN: r"optlab",
     PROBLEMS: r"problems",
-    "legacy": r"((tf|tensorflow)\.keras|keras|tf_keras)\.optimizers\.legacy|(tf\.|tf_keras\.|keras\.|optimizers\.)?legacy",
+    "legacy": r"((tf|tensorflow|keras|tf_keras|optimizers)\.)*legacy",
     "keras": r"((tf|tensorflow)\.)?keras|tf_keras|optimizers|schedules",
     "tf": r"tf|tensorflow|raw_ops|(gen_)?training_ops",
     "tfa": r"tfa|tensorflow_addons",
@@ -30,6 +30,8 @@ FRAMEWORKS = {  # each dialect, and how the path before a name's last part may b
     "mmengine": r"mmengine",
     "megatron": r"megatron",
     "garden": r"garden",
+    "axolotl": r"axolotl",
+    "torchtune": r"torchtune",
 }
 _DIALECTS = Path(__file__).parent.parent / "dialects"
 

@@ -1,11 +1,14 @@
 """What all legacy Keras optimizers share, those of Addons and Model Garden included."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Literal, TypedDict
 
 from optlab.optimizers import Optimizer, Sparse
 from optlab.rules.clipping import ClipNorm, ClipValue
+from optlab.rules.exclusion import by_name
 from optlab.rules.rule import Rule, Transform
+from optlab.rules.trust import Lamb, Lars
 from optlab.specs.notes import note
 from optlab.specs.parameters import Alias, Default, LearningRate, NonNegative, Positive, Unsupported
 from optlab_schedules import Schedule, SpecError
@@ -50,4 +53,18 @@ def legacy(
     absent: Literal["zero", "skip", "refuse"],
 ) -> Optimizer:
     time_decay = InverseTime(options["decay"]) if options["decay"] else None
-    return Optimizer(rule, rate, slots, clipping(options), sparse=Sparse(absent), rate_factor=time_decay)
+    return Optimizer(
+        rule, rate, slots, clipping(options), sparse=Sparse(absent, clips_listed=True), rate_factor=time_decay
+    )
+
+
+def excluding(rule: Lamb | Lars, from_decay: list[str] | None, from_adaptation: list[str] | None) -> Rule:
+    """The rule with its exclusion lists. The second defaults to the first."""
+
+    def adapted_or_not(rule: Lamb | Lars) -> Rule:
+        return by_name(from_adaptation or from_decay, replace(rule, adapt=False), rule, "exclude_from_layer_adaptation")
+
+    by_name(from_decay, rule, rule, "exclude_from_weight_decay")  # so that a bad pattern is blamed on its own list
+    return by_name(
+        from_decay, adapted_or_not(replace(rule, decay=0.0)), adapted_or_not(rule), "exclude_from_weight_decay"
+    )
