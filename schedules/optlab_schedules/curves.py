@@ -6,6 +6,7 @@ does. It is plain NumPy, and any of its numbers may be an array with one entry p
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count, islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,11 @@ import numpy as np
 type Array = Any
 """A number, a NumPy or CuPy array, or one of the engine's stand-ins for them."""
 
+MAX_KNOTS = 10_000  # of a curve that repeats; more than that are too close together to see
+
 
 class Curve:
-    """Curves combine with `+`, `-`, `*` and `/`, with each other and with numbers."""
+    """Curves combine with `+`, `-`, `*`, `/` and `**`, with each other and with numbers."""
 
     __array_ufunc__ = None  # so that `array * curve` is a curve
 
@@ -40,6 +43,9 @@ class Curve:
     def __truediv__(self, other: Curve | float) -> Curve:
         return Combined(np.divide, self, as_curve(other))
 
+    def __pow__(self, other: float) -> Curve:
+        return self if _is(other, 1) else Combined(np.power, self, Constant(other))
+
     def __rsub__(self, other: float) -> Curve:
         return as_curve(other) - self
 
@@ -58,6 +64,14 @@ class Constant(Curve):
 
 
 @dataclass(frozen=True)
+class Undefined(Curve):
+    """NaN: the framework raises here, or computes no number."""
+
+    def __call__(self, n: Array) -> Array:
+        return np.nan
+
+
+@dataclass(frozen=True)
 class Combined(Curve):
     """Two curves under one NumPy operation: a product, a floor (`np.maximum`), a cap."""
 
@@ -67,6 +81,15 @@ class Combined(Curve):
 
     def __call__(self, n: Array) -> Array:
         return self.operation(self.left(n), self.right(n))
+
+
+def _is(value: Array, number: float) -> bool:
+    """Whether a setting is that plain number. It does not split a sweep to find out."""
+    return np.isscalar(value) and bool(value == number)
+
+
+def _early(steps: Iterator[float], stop: float) -> Iterator[float]:
+    return islice(takewhile(lambda step: step <= stop, steps), MAX_KNOTS)
 
 
 def as_curve(value: Curve | float) -> Curve:
@@ -142,6 +165,58 @@ class Polynomial(Curve):
 
 
 @dataclass(frozen=True)
+class Tanh(Curve):
+    """The shape (1 - tanh(x)) / 2, as x goes from `low` to `high`."""
+
+    low: float
+    high: float
+
+    def __call__(self, progress: Array) -> Array:
+        return (1 - np.tanh(self.low * (1 - progress) + self.high * progress)) / 2
+
+
+@dataclass(frozen=True)
+class Bent(Curve):
+    """A shape at progress^power."""
+
+    shape: Curve
+    power: float
+
+    def __call__(self, progress: Array) -> Array:
+        return self.shape(progress**self.power)
+
+
+@dataclass(frozen=True)
+class Logarithm(Curve):
+    """log(n + 1) / log(base)."""
+
+    base: float
+
+    def __call__(self, n: Array) -> Array:
+        return np.log(n + 1) / np.log(self.base)
+
+
+@dataclass(frozen=True)
+class Triangle(Curve):
+    """From 0 to 1 in `up` steps and back in `down`. Either side may be cut into a number of stairs."""
+
+    up: float
+    down: float
+    stairs_up: int = 0
+    stairs_down: int = 0
+
+    def __call__(self, n: Array) -> Array:
+        def side(steps: Array, length: float, stairs: int) -> Array:
+            return np.floor(steps * stairs / length) / stairs if stairs else steps / length
+
+        falling = side(self.up + self.down - n, self.down, self.stairs_down)
+        return np.where(n <= self.up, side(n, self.up, self.stairs_up), falling)
+
+    def knots(self, stop: float) -> Iterator[float]:
+        yield self.up
+
+
+@dataclass(frozen=True)
 class Exponential(Curve):
     """factor^(n / period). With `stairs` it drops at each whole period."""
 
@@ -152,6 +227,10 @@ class Exponential(Curve):
     def __call__(self, n: Array) -> Array:
         periods = n / self.period
         return np.power(self.factor, np.floor(periods) if self.stairs else periods)
+
+    def knots(self, stop: float) -> Iterator[float]:
+        if self.stairs:
+            yield from _early((i * self.period for i in count(1)), stop)
 
 
 @dataclass(frozen=True)
@@ -223,6 +302,10 @@ class Clamp(Curve):
     def __call__(self, n: Array) -> Array:
         return self.curve(np.minimum(np.maximum(n, self.low), self.high))
 
+    def knots(self, stop: float) -> Iterator[float]:
+        yield from (limit for limit in (self.low, self.high) if np.all(np.isfinite(limit)))
+        yield from self.curve.knots(stop)
+
 
 @dataclass(frozen=True)
 class Clock(Curve):
@@ -230,7 +313,7 @@ class Clock(Curve):
 
     curve: Curve
     ticks: int = 1
-    updates: int = 1
+    updates: float = 1
 
     def __call__(self, n: Array) -> Array:
         return self.curve(np.floor(n / self.updates) * self.ticks)
@@ -245,13 +328,24 @@ class Join(Curve):
 
     pieces: tuple[Curve, ...]
     boundaries: tuple[float, ...]
+    declared: bool = False
+    """The boundaries are restarts, and not seams where the pieces were meant to meet."""
 
     def __call__(self, n: Array) -> Array:
         ends = (*self.boundaries, np.inf)
-        rate = self.pieces[0](np.minimum(n, ends[0]))
-        for piece, begin, end in zip(self.pieces[1:], self.boundaries, ends[1:], strict=True):
-            rate = np.where(n >= begin, piece(np.maximum(np.minimum(n, end) - begin, 0)), rate)
+        first, last = self._reached(n)
+        rate = self.pieces[first](np.minimum(n, ends[first]) - (ends[first - 1] if first else 0))
+        for i in range(first, last):
+            clock = np.maximum(np.minimum(n, ends[i + 1]) - ends[i], 0)
+            rate = np.where(n >= ends[i], self.pieces[i + 1](clock), rate)
         return rate
+
+    def _reached(self, n: Array) -> tuple[int, int]:
+        """The first and the last piece that these steps may be in."""
+        if type(n) is not np.ndarray or not n.size or not all(map(np.isscalar, self.boundaries)):
+            return 0, len(self.boundaries)
+        first, last = np.searchsorted(self.boundaries, [np.fmin.reduce(n, None), np.fmax.reduce(n, None)], side="right")
+        return first, last
 
     def knots(self, stop: float) -> Iterator[float]:
         yield from self.boundaries
@@ -277,22 +371,26 @@ class Repeat(Curve):
         return self.floor + (self.curve(position) - self.floor) * np.power(self.scale, cycle)
 
     def locate(self, n: Array) -> tuple[Array, Array]:
-        """The cycle that each step is in, and its place there on the first cycle's clock."""
+        """The cycle that each step is in, and its place there on the first cycle's clock.
+
+        Cycles that shrink have a finite sum, and past it both are NaN.
+        """
+        reach = n * (1 + 1e-15)  # rounding must not put the very step of a restart in the cycle before
         if self.growth == 1:
-            return np.divmod(n, self.period)
-        # A logarithm would misplace the very step of a restart, so search the starts.
-        lengths = self.period * self.growth ** np.arange(self._cycles(float(np.max(n, initial=0))))
-        starts = np.cumsum(lengths) - lengths
-        cycle = np.maximum(np.searchsorted(starts, n, side="right") - 1, 0)
-        return cycle, (n - starts[cycle]) * (self.period / lengths[cycle])
+            cycle = np.floor(reach / self.period)
+            return cycle, np.maximum(n - cycle * self.period, 0)
+        cycle = np.rint(np.log1p(n * (self.growth - 1) / self.period) / np.log(self.growth))
+        cycle = np.where(self.start_of(cycle) > reach, cycle - 1, cycle)
+        return cycle, np.maximum(n - self.start_of(cycle), 0) / np.power(self.growth * 1.0, cycle)
 
-    def _cycles(self, stop: float) -> int:
-        reach = max(1 + stop * (self.growth - 1) / self.period, 1e-16)  # shrinking cycles never get past their sum
-        return int(np.log(reach) / np.log(self.growth)) + 2
+    def start_of(self, cycle: Array) -> Array:
+        if self.growth == 1:
+            return cycle * self.period
+        return self.period * (np.power(self.growth * 1.0, cycle) - 1) / (self.growth - 1)
 
-    def __post_init__(self) -> None:
-        if self.growth != 1:  # the search needs plain numbers
-            vars(self).update(period=float(self.period), growth=float(self.growth))
+    def knots(self, stop: float) -> Iterator[float]:
+        turns = [0, *islice((knot for knot in self.curve.knots(self.period) if 0 < knot < self.period), 10)]
+        return _early((self.start_of(i) + turn * self.growth**i for i in count() for turn in turns), stop)
 
 
 @dataclass(frozen=True)
@@ -304,6 +402,23 @@ class Stretch(Curve):
 
     def __call__(self, n: Array) -> Array:
         return self.curve(n / np.where(n == 0, 1.0, np.ceil(n / self.period)))
+
+    def knots(self, stop: float) -> Iterator[float]:
+        return _early((i * self.period + 1 for i in count(1)), stop)
+
+
+def shifted(curve: Curve, delay: float) -> Curve:
+    return curve if _is(delay, 0) else Shift(curve, delay)
+
+
+def between(low: float, high: float, share: Curve) -> Curve:
+    """`low` where `share` is 0, and `high` where it is 1."""
+    return high * share if _is(low, 0) else low + (high - low) * share
+
+
+def until(last: float, curve: Curve) -> Curve:
+    """`curve` through step `last`, and NaN from then on."""
+    return Join((curve, Undefined()), (last + 1,))
 
 
 def warm_up(warmup: Curve, length: float, then: Curve) -> Curve:

@@ -11,6 +11,7 @@ from optlab_schedules.curves import Array, Curve
 from optlab_schedules.errors import SpecError, brief
 
 MAX_STEP = 2**53  # float64 counts exactly up to here
+_BLOCK = 2**15  # steps at a time, so that a curve's temporaries stay in the cache
 
 type Unit = Literal["step", "epoch"]
 
@@ -47,6 +48,8 @@ class Schedule:
     """The length that the user or a config gave."""
     name: str = field(default="", compare=False)
     settings: Mapping[str, Any] = field(default=frozendict(), compare=False, repr=False)
+    member: Any = field(default=None, compare=False, repr=False)
+    """What a framework's list of schedulers needs to know of this one, beyond its curve."""
     notes: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     @property
@@ -67,7 +70,12 @@ def values_at(curve: Curve, n: Array) -> NDArray[np.float64]:
     """The curve as float64 in the shape of `n`. What is not finite is a result, and raises no warning."""
     n = np.asarray(n, float)
     with np.errstate(all="ignore"):
-        return np.asarray(curve(n) + np.zeros(n.shape))
+        if n.ndim != 1 or n.size <= _BLOCK:
+            return np.asarray(curve(n) + np.zeros(n.shape))
+        rates = np.empty(n.shape)
+        for first in range(0, n.size, _BLOCK):
+            rates[first : first + _BLOCK] = curve(n[first : first + _BLOCK])
+        return rates
 
 
 def _checked_steps(n: Any) -> NDArray[Any]:

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from optlab.dialects.keras import schedules as keras
+from optlab.dialects.scheduling import check_sorted
 from optlab.specs.parameters import Count, Ignored, NonNegative, Rate, Steps
 from optlab.specs.registry import dialect
 from optlab_schedules import Schedule, SpecError
@@ -20,6 +21,7 @@ from optlab_schedules.curves import (
     PowerLaw,
     Ramp,
     Shift,
+    Undefined,
     at_most,
     warm_up,
 )
@@ -131,10 +133,10 @@ def step_cosine_with_offset(
             f"there are {len(boundaries)} boundaries and {len(values)} values. Give one for each.",
             argument="boundaries",
         )
-    keras.check_sorted(boundaries)
+    check_sorted(boundaries)
     stretches = zip(pairwise(values), pairwise(boundaries), strict=True)
     pieces = [Decay(start, end, last - first, Cosine(), hold=False) for (start, end), (first, last) in stretches]
-    curve = Join((*pieces, Constant(np.nan)), tuple(boundaries[1:]))
+    curve = Join((*pieces, Undefined()), tuple(boundaries[1:]))
     return _offset(Schedule(curve, horizon=boundaries[-1]), offset)
 
 

@@ -1,58 +1,144 @@
-"""`keras.optimizers.schedules`, which tf_keras shares."""
+"""`keras.optimizers.schedules`, which tf_keras shares, and the callback that follows the loss."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from typing import Literal, Unpack
 
-from optlab.specs.parameters import Ignored, NonNegative, Rate, Steps
+from optlab.dialects.scheduling import Losses, Shrink, check_paired, following, ignores, whole
+from optlab.specs.notes import note
+from optlab.specs.parameters import BaseRate, Count, Ignored, NonNegative, Positive, Rate
 from optlab.specs.registry import dialect
 from optlab_schedules import Schedule, SpecError
-from optlab_schedules.curves import Decay, Exponential, Piecewise, Polynomial, Stretch
+from optlab_schedules.curves import (
+    Clock,
+    Cosine,
+    Decay,
+    Exponential,
+    InverseTime,
+    Piecewise,
+    Polynomial,
+    Ramp,
+    Repeat,
+    Stretch,
+    warm_up,
+)
+lazy from optlab_schedules.feedback import Plateau
 
 PATH = "keras.optimizers.schedules."
-
-
-def check_sorted(boundaries: Sequence[float]) -> None:
-    for earlier, later in pairwise(boundaries):
-        if later < earlier:
-            raise SpecError(
-                f"boundaries must rise, but {later:g} follows {earlier:g}. Sort them, with their values.",
-                argument="boundaries",
-            )
 
 
 @dialect(PATH + "ExponentialDecay")
 def exponential_decay(
     initial_learning_rate: Rate,
-    decay_steps: Steps,
+    decay_steps: Positive,
     decay_rate: NonNegative,
     staircase: bool = False,
     name: Ignored = None,
 ) -> Schedule:
-    """rate * decay_rate^(n / decay_steps)."""
+    """rate * decay_rate^(n / decay_steps). Paddle's namesake decays by its factor at every step."""
     return Schedule(initial_learning_rate * Exponential(decay_rate, decay_steps, staircase))
+
+
+@dialect(PATH + "InverseTimeDecay")
+def inverse_time_decay(
+    initial_learning_rate: Rate,
+    decay_steps: Positive,
+    decay_rate: NonNegative,
+    staircase: bool = False,
+    name: Ignored = None,
+) -> Schedule:
+    """rate / (1 + decay_rate * n / decay_steps)."""
+    decay = Clock(InverseTime(decay_rate), 1, decay_steps) if staircase else InverseTime(decay_rate / decay_steps)
+    return Schedule(initial_learning_rate * decay)
 
 
 @dialect(PATH + "PiecewiseConstantDecay")
 def piecewise_constant_decay(boundaries: Sequence[float], values: list[Rate], name: Ignored = None) -> Schedule:
     """A boundary step still takes the earlier value; torch, optax and Paddle drop one update sooner."""
-    if len(values) != len(boundaries) + 1:
-        message = (
-            f"{len(boundaries)} boundaries need {len(boundaries) + 1} values, not {len(values)}. Add or remove some."
-        )
-        raise SpecError(message, argument="boundaries")
-    check_sorted(boundaries)
+    check_paired(boundaries, values, "boundaries", "values")
     return Schedule(Piecewise(tuple(boundary // 1 + 1 for boundary in boundaries), tuple(values)))
 
 
 @dialect(PATH + "PolynomialDecay")
 def polynomial_decay(
     initial_learning_rate: Rate,
-    decay_steps: Steps,
+    decay_steps: Positive,
     end_learning_rate: Rate = 1e-4,
     power: float = 1.0,
     cycle: bool = False,
     name: Ignored = None,
 ) -> Schedule:
-    """With `cycle`, the decay is stretched to the next multiple of decay_steps whenever it runs out."""
+    """end + (rate - end) * (1 - n / decay_steps)^power, which ends at 1e-4 by default, not at 0.
+
+    With `cycle`, the decay is stretched to the next multiple of decay_steps whenever it runs out.
+    """
     decay = Decay(initial_learning_rate, end_learning_rate, decay_steps, Polynomial(power))
-    return Schedule(Stretch(decay, decay_steps)) if cycle else Schedule(decay, horizon=decay_steps)
+    return Schedule(Stretch(decay, decay_steps)) if cycle else Schedule(decay, horizon=whole(decay_steps))
+
+
+@dialect(PATH + "CosineDecay")
+def cosine_decay(
+    initial_learning_rate: Rate,
+    decay_steps: Positive,
+    alpha: NonNegative = 0.0,
+    name: Ignored = None,
+    warmup_target: Rate | None = None,
+    warmup_steps: NonNegative = 0,
+) -> Schedule:
+    """Half a cosine down to alpha times the peak. decay_steps come after the warmup; optax's include it."""
+    peak = initial_learning_rate if warmup_target is None else warmup_target
+    if warmup_target is None:
+        ignores("CosineDecay without a warmup_target", warmup_steps=warmup_steps)
+        warmup_steps = 0
+    decay = Decay(peak, alpha * peak, decay_steps, Cosine())
+    curve = warm_up(Ramp(initial_learning_rate, peak, warmup_steps), warmup_steps, decay)
+    return Schedule(curve, horizon=whole(warmup_steps + decay_steps), warmup=warmup_steps)
+
+
+@dialect(PATH + "CosineDecayRestarts")
+def cosine_decay_restarts(
+    initial_learning_rate: Rate,
+    first_decay_steps: Positive,
+    t_mul: Positive = 2.0,
+    m_mul: NonNegative = 1.0,
+    alpha: NonNegative = 0.0,
+    name: Ignored = None,
+) -> Schedule:
+    """Cosines, each t_mul times as long and m_mul times as high above the floor. Only here do they double by default."""
+    floor = alpha * initial_learning_rate
+    if t_mul < 1:
+        note(f"the cycles shrink to nothing by step {first_decay_steps / (1 - t_mul):.0f}; later rates are NaN")
+    cosine = Decay(initial_learning_rate, floor, first_decay_steps, Cosine())
+    return Schedule(Repeat(cosine, first_decay_steps, t_mul, m_mul, floor))
+
+
+@dialect("keras.callbacks.ReduceLROnPlateau")
+def reduce_lr_on_plateau(
+    monitor: str = "val_loss",
+    factor: Shrink = 0.1,
+    patience: Count = 10,
+    verbose: Ignored = 0,
+    mode: Literal["auto", "min", "max"] = "auto",
+    min_delta: float = 1e-4,
+    cooldown: Count = 0,
+    min_lr: Rate = 0.0,
+    *,
+    optimizer: BaseRate = 1.0,
+    **losses: Unpack[Losses],
+) -> Schedule:
+    """Drops after `patience` looks with no improvement, one sooner than torch's, and its threshold is absolute."""
+    if mode == "auto" and not monitor.endswith(("loss", "accuracy")):
+        raise SpecError(
+            f"only the model knows whether {monitor} should rise. Write mode='min' or 'max'.", argument="mode"
+        )
+    plateau = Plateau(
+        rate=optimizer,
+        factor=factor,
+        patience=max(patience - 1, 0),
+        threshold=abs(min_delta),
+        relative=False,
+        maximize=monitor.endswith("accuracy") if mode == "auto" else mode == "max",
+        cooldown=cooldown,
+        floor=min_lr,
+        while_cooling="counts_last",
+    )
+    return following(plateau, losses)
