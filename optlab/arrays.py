@@ -50,8 +50,8 @@ def matmul(a: Array, b: Array) -> Array:
     if a.shape[-1] == 1:  # one matrix for all trials: a single product
         return np.reshape(a[..., 0] @ np.reshape(b, (b.shape[0], -1)), (a.shape[0], *b.shape[1:]))
     right = b if b.ndim == 3 else b[:, None]
-    stacks = (np.ascontiguousarray(np.moveaxis(x, -1, 0)) for x in (a, right))
-    product = np.ascontiguousarray(np.moveaxis(np.matmul(*stacks), 0, -1))
+    stacks = (np.copy(np.moveaxis(x, -1, 0), order="C") for x in (a, right))
+    product = np.copy(np.moveaxis(np.matmul(*stacks), 0, -1), order="C")
     return product if b.ndim == 3 else product[:, 0]
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 import optlab
+from optlab.text import printable
 from optlab_cli.groups import Folder
-from optlab_cli.output import printable
 
 
 class Main(Folder):

@@ -1,7 +1,6 @@
 """Tables, CSV and JSON on standard output; notes and progress on standard error."""
 
 import math
-import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -15,14 +14,9 @@ import numpy as np
 lazy from rich.console import Console
 lazy from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
+from optlab.text import printable
+
 type Format = Literal["table", "csv", "json"]
-
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """Users' text stays text: a terminal escape in it is shown, not obeyed."""
-    return _CONTROLS.sub(lambda control: repr(control[0])[1:-1], text)
 
 
 def show_notes(notes: Iterable[str]) -> None:

@@ -90,13 +90,18 @@ def optimizer(
 
 
 def problem(
-    spec: Spec | Problem | Callable[..., Any], overrides: Given = None, *, steps: int | None = None, start: Any = None
+    spec: Spec | Problem | Callable[..., Any],
+    overrides: Given = None,
+    *,
+    steps: int | None = None,
+    start: Any = None,
+    noise: Any = None,
 ) -> Problem:
     """The problem that a spec describes, or a function from parameters to (loss, gradient), which needs a `start`."""
     if isinstance(spec, Problem):
         return spec
     if callable(spec):
-        return from_function(spec, start)
+        return from_function(spec, start, noise or 0.0)
     source, request = Source.of(spec), Request("problem", Overrides.of(overrides), steps=steps)
 
     def build() -> Problem:
@@ -106,7 +111,9 @@ def problem(
             )
         value, _ = read_expression(source.content, request)
         call = value if isinstance(value, Call) else Call("problems.formula", (Argument(value),))
-        call = call if start is None else call.given(start=start)
+        call = call.given(
+            **{name: value for name, value in {"start": start, "noise": noise}.items() if value is not None}
+        )
         return _expect(Problem, Binder(request).bind(call, "problem", outermost=True), source)
 
     return _finished(request, build)
@@ -191,10 +198,13 @@ def _run_length(request: Request, recipe: Recipe) -> int | None:
 def _bind_schedule(recipe: Recipe, binder: Binder, source: Source) -> Schedule:
     value = recipe.schedule
     binder.took_rate = recipe.uses_lr
-    if recipe.rate and binder.request.lr is None and binder.request.optimizer_rate is None:
+    if recipe.rate and binder.request.lr is None:
         with located(recipe.rate.place):
             label = recipe.rate.label or "lr"
             rate = checked(label, binder.resolved(recipe.rate.value, label, recipe.rate.place), Rate)
+        outer = binder.request.optimizer_rate
+        if binder.request.optimizer_rate_is == "written" and outer is not None and outer != rate:
+            raise SpecError(f"two rates differ: the optimizer has lr={outer}, and {source.name} has {rate}. Keep one.")
         binder.request = replace(binder.request, optimizer_rate=rate, optimizer_rate_is="written")
     if isinstance(value, list | tuple):
         value = Call("mmengine.param_scheduler", keywords={"schedulers": Argument(value)})
@@ -259,6 +269,7 @@ def _bind_optimizer(
     assert recipe.optimizer
     binder = Binder(request, rate_may_be_missing=scheduled)
     built = _expect(Optimizer, binder.bind(recipe.optimizer, "optimizer", outermost=True), source)
+    built = recipe.finish(built) if recipe.finish else built
     if request.lr is not None and not (binder.took_rate or recipe.uses_lr):
         if not isinstance(built.base_schedule.curve, Constant):
             note(f"the schedule in {built.name} sets the rate itself, so lr={request.lr} has no effect")

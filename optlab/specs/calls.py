@@ -1,6 +1,6 @@
 """The small tree that every form of input is read into."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -65,6 +65,8 @@ class Recipe:
     unit: Unit = "step"
     """What advances the schedule."""
     ticks_per_update: int = 1
+    finish: Callable[[Any], Any] | None = None
+    """What the stack does around its optimizer, such as clipping: from the bound optimizer to the one that runs."""
     uses_lr: bool = False
     """`--lr`, or the optimizer's rate, has gone into it by name."""
     typed: bool = False
