@@ -1,3 +1,4 @@
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,10 @@ class Embedding(Problem):
     @property
     def gradient_shapes(self) -> list[Shape]:
         return [(self.batch, shape[1]) for shape in self.shapes]
+
+    @property
+    def footprint(self) -> int:
+        return self.size + sum(map(math.prod, self.gradient_shapes))
 
     def loss(self, params: Sequence[Array]) -> Array:
         errors = [w - true for w, true in zip(params, self.truth, strict=True)]

@@ -11,6 +11,10 @@ class Factorization(Problem):
 
     target: Array
 
+    @property
+    def footprint(self) -> int:
+        return self.size + int(self.target.size)
+
     def loss(self, params: Sequence[Array]) -> Array:
         return total((matmul(*params) - self.target) ** 2) / 2
 

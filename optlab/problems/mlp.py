@@ -11,6 +11,10 @@ from optlab.problems.problem import Sampled
 class Mlp(Sampled):
     """|network(x) - y|^2 / 2. A sample's row is x, then y. The tensors are two weights, then any biases."""
 
+    @property
+    def footprint(self) -> int:
+        return self.size + len(self.samples) * sum(shape[0] for shape in self.shapes)
+
     def on(self, rows: Array, params: Sequence[Array]) -> tuple[Array, Sequence[Array]]:
         features, share = params[0].shape[1], 1 / rows.shape[0]
         x, y = rows[:, :features], rows[:, features:]

@@ -16,6 +16,10 @@ class Noisy(Problem):
     exact: Problem
     deviation: float
 
+    @property
+    def footprint(self) -> int:
+        return self.exact.footprint
+
     def loss(self, params: Sequence[Array]) -> Array:
         return self.exact.loss(params)
 

@@ -44,6 +44,11 @@ class Problem:
     def size(self) -> int:
         return sum(map(math.prod, self.shapes))
 
+    @property
+    def footprint(self) -> int:
+        """About how many numbers one trial holds while it is evaluated."""
+        return self.size
+
     def tensors(self, flat: Array) -> list[Array]:
         """Flat parameters, as (element, trial), cut into this problem's tensors."""
         ends = accumulate(map(math.prod, self.shapes))
@@ -83,6 +88,10 @@ class Sampled(Problem):
     samples: Array
     """A row for each."""
     batch: int | None = None
+
+    @property
+    def footprint(self) -> int:
+        return self.size + len(self.samples)
 
     def on(self, rows: Array, params: Sequence[Array]) -> tuple[Array, Sequence[Array]]:
         """The mean loss of these samples, and its gradient."""
