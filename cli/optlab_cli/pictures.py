@@ -1,7 +1,5 @@
 """The `-o` option, and a picture in the terminal or in that file."""
 
-import os
-import shutil
 from pathlib import Path
 
 import click
@@ -35,4 +33,4 @@ def draw(picture: Picture, file: Path | None, output: Format = "table") -> None:
         picture.save(file)
         click.echo(f"wrote {printable(str(file))}", err=True)
     elif output == "table":
-        click.echo(picture.text(*shutil.get_terminal_size(), colour=not os.environ.get("NO_COLOR")) + "\n")
+        picture.show()

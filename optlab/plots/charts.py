@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 from optlab_schedules.curves import Array
 lazy from optlab.plots import figures, terminal
 
-type Marker = Literal["dot", "star", "ring", "cross"]
+type Marker = Literal["dot", "star", "ring", "cross", "end"]
 
 
 class Line(NamedTuple):
@@ -116,6 +116,13 @@ class Picture:
     def text(self, width: int = 80, height: int = 24, colour: bool = False) -> str:
         """For a terminal of this size."""
         return terminal.render(self, width, height, colour)
+
+    def show(self, path: str | os.PathLike[str] | None = None) -> None:
+        """In the terminal, or into the file if one is named."""
+        if path is None:
+            terminal.show(self)
+        else:
+            self.save(path)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As png, svg or pdf; or as a gif in which the lines grow."""

@@ -37,6 +37,7 @@ _MARKERS: dict[str, dict[str, Any]] = {
     "dot": {"marker": "o", "markersize": 3.5, "markeredgewidth": 0},
     "star": {"marker": "*", "markersize": 13, "markeredgecolor": "white", "markeredgewidth": 0.7},
     "ring": {"marker": "o", "markersize": 7, "markerfacecolor": "white", "markeredgewidth": 1.4},
+    "end": {"marker": "o", "markersize": 7, "markeredgecolor": "white", "markeredgewidth": 0.8},
     "cross": {"marker": "x", "markersize": 7, "markeredgewidth": 1.8},
 }
 _CROSSED: dict[str, Any] = {"facecolor": "#EEEEEE", "hatch": "xxx", "edgecolor": "#BBBBBB", "linewidth": 0}
@@ -144,10 +145,11 @@ def _fill(figure: Figure, picture: Picture) -> tuple[list[Axes], Drawn]:
         chart = chart._replace(title=brief(chart.title, characters // columns - 8))
         drawn += _draw(ax, chart, (across, up), series, legend)
         ax.set(xlim=across.value([0, 1]), ylim=up.value([0, 1]))
-        longest = max(map(len, across.names), default=8)
-        _set_ticks(ax.xaxis, across, max(characters // columns // (min(longest, 20) + 3), 2))
-        _set_ticks(ax.yaxis, up, 16 if up.names else 7)
+        longest = max(len(text) for _, text in [(0, "0.001"), *across.ticks(8)])
+        _set_ticks(ax.xaxis, across, max((characters // columns - 10) // (min(longest, 20) + 3), 2))
+        _set_ticks(ax.yaxis, up, 16 if up.names else 7 if len(picture.charts) == 1 else 6)
         ax.grid(not (chart.each(Contours) or chart.each(HeatMap)))
+    figure.align_ylabels(axes)
     if picture.title:
         figure.suptitle(brief(printable(picture.title), characters), fontsize=10.5, parse_math=False)
     if legend:
@@ -172,6 +174,8 @@ def _draw(ax: Axes, chart: Chart, view: tuple[Scale, Scale], series: Mapping[str
     if chart.title:
         ax.set_title(printable(chart.title), parse_math=False)
     drawn: Drawn = []
+    lines = len(chart.each(Line))
+    widths = iter(np.linspace(min(1 + 0.5 * lines, 2.8), 1.1, lines))  # paths often coincide, and each should show
     for layer in chart.layers:
         handle = None
         label = getattr(layer, "label", "")
@@ -180,8 +184,9 @@ def _draw(ax: Axes, chart: Chart, view: tuple[Scale, Scale], series: Mapping[str
             case Line():
                 u, v, kept = shares(layer, across, up, _COLUMNS)
                 dashes = "--" if layer.dashed else _DASHES[series[label] // len(_COLOURS) % len(_DASHES)]
+                width = 1.5 if layer.when is None else next(widths)
                 lone = "o" if np.isfinite(v).sum() == 1 else ""
-                (handle,) = ax.plot(across.value(u), up.value(v), c=colour, ls=dashes, lw=1.5, marker=lone, ms=3)
+                (handle,) = ax.plot(across.value(u), up.value(v), c=colour, ls=dashes, lw=width, marker=lone, ms=3)
                 drawn.append((handle, np.asarray(layer.x if layer.when is None else layer.when)[kept]))
             case Band():
                 u = across.share(layer.x)

@@ -78,7 +78,7 @@ def captions(chart: Chart, across: Scale, up: Scale, columns: int, rows: int) ->
         column, row, length = int(cell(u, columns)), int(cell(v, rows)), len(mark.text)
         places = [
             (gap + 2.5 * abs(rise) - 0.1 * rise + 0.2 * (start < column), start, row + rise)
-            for rise in (range(-rows, 1) if mark.y is None else range(-3, 4))
+            for rise in (range(-rows, 1) if mark.y is None else range(-4, 5))
             for start in range(max(column - length - 8, 0), min(column + 9, columns - length + 1))
             if 0 <= row + rise < rows
             for gap in [max(start - column - 2, column - start - length - 1, 0) + 0.01 * abs(start - column)]

@@ -52,7 +52,8 @@ class Scale(NamedTuple):
             return list(enumerate(self.names))[:: -(-len(self.names) // most)]
         low, high = self.value([0, 1]).tolist()
         if self.log and self.high - self.low > 0.8:
-            stride = _round_step((self.high - self.low) / most, least=1)
+            rough = (self.high - self.low) / most
+            stride = math.ceil(rough) if rough < 5 else _round_step(rough, least=1)
             powers = _multiples(stride, self.low - 1, self.high)
             options = ([m * 10.0**p for p in powers for m in ms] for ms in ((1, 2, 5), (1, 3), (1,)))
             inside = [

@@ -1,7 +1,9 @@
 """Pictures as text, in braille dots. Curves carry their numbers, so that they can be told apart without colour."""
 
-import textwrap
+import os
+import shutil
 from collections.abc import Iterator, Mapping
+lazy import textwrap
 
 import click
 import numpy as np
@@ -22,15 +24,19 @@ _SHADES = ("█", 226), ("▓", 77), ("▒", 30), ("░", 61), ("·", 54)
 _GUTTER = 8
 
 
+def show(picture: Picture) -> None:
+    """click leaves the colour out where the output is no terminal."""
+    click.echo(render(picture, *shutil.get_terminal_size(), colour=not os.environ.get("NO_COLOR")) + "\n")
+
+
 def render(picture: Picture, width: int, height: int, colour: bool) -> str:
     width, series = min(max(width, 40), 140), picture.series
-    tall = 20 if any(chart.each(Contours) for chart in picture.charts) else 16
-    rows = min(max((height - 6) // len(picture.charts), 8), tall)
+    rows = min(max((height - 9) // len(picture.charts), 8), 16)
     views = [scales(chart) for chart in picture.charts]
     gutter = max(_GUTTER, *(len(_tick(text)) for _, up in views for _, text in up.ticks(rows)))
     lines = [click.style(brief(printable(picture.title), width), bold=True)] if picture.title else []
     for i, (chart, view) in enumerate(zip(picture.charts, views, strict=True)):
-        panel = _Panel(*view, width - gutter - 2, rows, series)
+        panel = _Panel(*view, width - gutter - 2, max(rows, 18) if chart.each(Contours) else rows, series)
         lines += [""] * bool(i) + [*panel.framed(chart, gutter)]
     lines += _flowed(list(dict.fromkeys(_legend(picture))), width)
     text = "\n".join(line.rstrip() for line in lines)
@@ -51,7 +57,7 @@ class _Panel:
         heading = ": ".join(filter(None, [chart.title, chart.y.label + " (log)" * self.up.log]))
         if heading:
             yield click.style(brief(printable(heading), gutter + self.columns), bold=True)
-        most = self.rows if self.up.names else max(self.rows // 3, 3)
+        most = self.rows if self.up.names else max(self.rows * 2 // 5, 4)
         ticks = {int(cell(self.up.share(value), self.rows)): _tick(text) for value, text in self.up.ticks(most)}
         for row, text in reversed(list(enumerate(self.lines()))):
             yield f"{ticks.get(row, ''):>{gutter}} {'┤' if row in ticks else '│'}{text}"
@@ -146,7 +152,7 @@ class _Panel:
             np.linspace(0, size - 1, count + 1).round().astype(int)
             for size, count in zip(np.shape(contours.values), (self.rows, self.columns), strict=True)
         )
-        level = np.searchsorted(contours.levels[2::4], contours.values[np.ix_(rows, columns)])
+        level = np.searchsorted(contours.levels[3::4], contours.values[np.ix_(rows, columns)])
         self.put((level[:-1, :-1] != level[1:, :-1]) | (level[:-1, :-1] != level[:-1, 1:]), ".", _FAINT)
 
     def heat_map(self, heat: HeatMap) -> None:

@@ -1,0 +1,198 @@
+"""Builds the entrants of a race, tunes them if asked, and runs them."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import Any, Unpack
+
+import numpy as np
+
+from optlab.engine.devices import array_module
+from optlab.engine.loop import Job
+from optlab.engine.rounding import with_types
+from optlab.engine.training import Floats, train
+from optlab.optimizers import Optimizer
+from optlab.plots.labels import short_labels
+from optlab.plots.overlays import listed
+from optlab.problems.problem import Problem
+from optlab.runs.results import Race, Run
+from optlab.specs import building
+from optlab.specs.checks import checked
+from optlab.specs.overrides import Overrides
+from optlab.specs.parameters import Count, Steps
+from optlab.specs.request import RunOptions
+from optlab.specs.sources import Source, Spec
+from optlab_schedules import Schedule, SpecError
+lazy from optlab.runs.tuning import Tuning, tuned
+lazy from optlab.sweeps.sweeping import sweep
+
+MAX_STEPS = 10**9
+MAX_SEEDS = 10_000
+MAX_HISTORY = 2**26
+"""Numbers that a race may keep, over all its runs and seeds."""
+_SAMPLES, _USUAL_HISTORY = 20_000, 2**24
+
+type Progress = Callable[[float, float], None]
+
+
+@dataclass(frozen=True)
+class Entrant:
+    optimizer: Source | Optimizer
+    schedule: Source | Schedule | None
+
+
+def run(optimizer: Spec | Optimizer, problem: Any = "rosenbrock", steps: int = 1000, **options: Any) -> Run:
+    """One optimizer on one problem. It takes the keywords of `race`."""
+    if isinstance(options.get("schedule"), list | tuple):
+        raise SpecError("run takes one schedule. Use optlab.race for several.")
+    return race([optimizer], problem, steps, **options)[0]
+
+
+def race(
+    optimizers: Spec | Optimizer | Sequence[Spec | Optimizer],
+    problem: Spec | Problem | Callable[..., Any] = "rosenbrock",
+    steps: int = 1000,
+    *,
+    schedule: Spec | Schedule | Sequence[Spec | Schedule] | None = None,
+    lr: float | None = None,
+    overrides: building.Given = None,
+    start: Any = None,
+    seed: int = 0,
+    seeds: int = 1,
+    tune: bool = False,
+    every: int | None = None,
+    history: bool = True,
+    dtype: str | None = None,
+    state_dtype: str | None = None,
+    compute_dtype: str | None = None,
+    device: str = "cpu",
+    progress: Progress | None = None,
+    **options: Unpack[RunOptions],
+) -> Race:
+    """Each optimizer with each schedule, on the same problem with the same noise: seeds `seed`, `seed + 1` and so on.
+
+    `tune` first finds each one's best rate. The history holds `every` so many steps: by default all of a short run,
+    and a bounded sample of a long or large one. `progress` is called with the work done and the total.
+    """
+    steps, seed, seeds = (
+        _at_most("steps", steps, MAX_STEPS),
+        checked("seed", seed, Count),
+        _at_most("seeds", seeds, MAX_SEEDS),
+    )
+    array_module(device)
+
+    shared, entrants = Overrides.of(overrides), _entrants(optimizers, schedule)
+    if tune and (lr is not None or any(key.rpartition(".")[2] == "lr" for key in shared.values)):
+        raise SpecError("--tune chooses the rate, and one is given too. Keep one.")
+
+    def build(entrant: Entrant, rate: float | None) -> Optimizer:
+        built = building.optimizer(entrant.optimizer, entrant.schedule, shared, lr=rate, steps=steps, **options)
+        return with_types(built, state_dtype, compute_dtype)
+
+    builders: list[Callable[[], Any]] = [partial(building.problem, problem, shared, steps=steps, start=start)]
+    task, *built = shared.gather(builders + [partial(build, entrant, 1e-3 if tune else lr) for entrant in entrants])
+    stride = _stride(every, steps, (task.size + 4) * seeds * len(entrants), history)
+    jobs = [Job(each, task, steps, seed + np.arange(seeds), dtype or "float64", device, every=stride) for each in built]
+
+    def tuning_of(entrant: Entrant, report: Callable[[float], None]) -> Tuning:
+        def swept(rates: Floats) -> Any:
+            return sweep(
+                entrant.optimizer,
+                task,
+                grid={"lr": rates},
+                steps=steps,
+                schedule=entrant.schedule,
+                overrides=shared,
+                seed=seed,
+                seeds=seeds,
+                dtype=dtype,
+                state_dtype=state_dtype,
+                compute_dtype=compute_dtype,
+                device=device,
+                progress=lambda done, total: report(done / total),
+                **options,
+            )
+
+        return tuned(swept, _first_loss(task))
+
+    runs, meter = [], _Meter(progress, len(jobs) * (1 + bool(tune)))
+    for entrant, label, job in zip(entrants, _labels(entrants, tune), jobs, strict=True):
+        if tuning := tuning_of(entrant, meter.next_part()) if tune else None:
+            job, label = replace(job, optimizer=build(entrant, tuning.lr)), f"{label} at {tuning.lr:g}"
+        outcome = train(job, progress=meter.next_steps(steps))
+        notes = (*task.notes, *job.optimizer.notes, *(tuning.notes(label) if tuning else ()))
+        names = entrant.optimizer.name, entrant.schedule.name if entrant.schedule else None
+        runs.append(Run(*names, label, job, outcome, tuning, notes))
+    return Race(runs)
+
+
+def _at_most(name: str, count: int, limit: int) -> int:
+    if (count := checked(name, count, Steps)) > limit:
+        raise SpecError(f"{name} is {count:,}, but a run may have {limit:,} at most. Ask for fewer.", argument=name)
+    return count
+
+
+def _entrants(optimizers: Any, schedules: Any) -> list[Entrant]:
+    """Each source is read once, since standard input cannot be read again."""
+    rules = [spec if isinstance(spec, Optimizer) else Source.of(spec) for spec in listed(optimizers, "optimizer")]
+    rates = [s if isinstance(s, Schedule | None) else Source.of(s) for s in listed(schedules or None, "schedule")]
+    return listed([Entrant(*pair) for pair in product(rules, rates)], "run")
+
+
+def _labels(entrants: Sequence[Entrant], tuned: bool) -> list[str]:
+    """What differs between them: the optimizer, the schedule, or both."""
+
+    def shortened(names: list[str]) -> list[str]:
+        if tuned:  # the rate that was written is not the one that is run
+            names = [re.sub(r"\b(lr|learning_rate) ?= ?[\w.+-]+ ?(,|(?=\)))", "", name) for name in names]
+        distinct = list(dict.fromkeys(names))
+        return [*map(dict(zip(distinct, short_labels(distinct), strict=True)).__getitem__, names)]
+
+    rules = shortened([entrant.optimizer.name for entrant in entrants])
+    rates = shortened([entrant.schedule.name if entrant.schedule else "" for entrant in entrants])
+    if len(set(rates)) > 1:
+        rules = rates if len(set(rules)) == 1 else [f"{a}, {b}" for a, b in zip(rules, rates, strict=True)]
+    return short_labels(rules) if len(set(rules)) < len(rules) else rules
+
+
+def _stride(every: int | None, steps: int, per_row: int, history: bool) -> int | None:
+    """How often to record, where each record holds `per_row` numbers."""
+    if 3 * per_row > MAX_HISTORY:
+        raise SpecError("that is too many parameters, seeds and optimizers for one race. Use fewer, or `optlab sweep`.")
+    if every is None:
+        stride = -(-steps // min(max(_USUAL_HISTORY // per_row, 2), _SAMPLES))
+        return stride | 1 if history else None  # odd, so that a run which bounces between two points shows both
+    if (steps // checked("every", every, Steps) + 2) * per_row > MAX_HISTORY:
+        least = -(-steps // (MAX_HISTORY // per_row - 2))
+        raise SpecError(f"that history would hold over {MAX_HISTORY:,} numbers. Use --every {least} or more.")
+    return int(every)
+
+
+def _first_loss(problem: Problem) -> float:
+    with np.errstate(all="ignore"):
+        return float(np.ravel(problem.loss(list(problem.start.values())))[0])
+
+
+class _Meter:
+    """Reports on work that comes in equal parts."""
+
+    def __init__(self, progress: Progress | None, parts: int) -> None:
+        self.progress, self.parts, self.part, self.done = progress, parts, -1, 0.0
+
+    def next_part(self) -> Callable[[float], None]:
+        """A function to call with the share of the part that is done."""
+        self.part += 1
+        return self._reached
+
+    def next_steps(self, steps: int) -> Callable[[int], None]:
+        """A function to call with each further number of steps."""
+        self.part += 1
+        self.done = self.part
+        return lambda more: self._reached(self.done - self.part + more / steps)
+
+    def _reached(self, share: float) -> None:
+        self.done = max(self.done, self.part + min(share, 1))
+        if self.progress:
+            self.progress(self.done, self.parts)
