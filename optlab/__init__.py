@@ -9,8 +9,9 @@ lazy from optlab.arrays import SparseGrad
 lazy from optlab.catalog import describe, names
 lazy from optlab.engine.stepping import State
 lazy from optlab.optimizers import Optimizer
+lazy from optlab.plots.overlays import overlay
 lazy from optlab.problems.problem import Problem
-lazy from optlab.runs import race, run
+lazy from optlab.runs import Race, Run, race, run
 lazy from optlab.specs.building import optimizer, problem, schedule
 lazy from optlab.specs.overrides import Overrides
 lazy from optlab.specs.registry import register
@@ -24,6 +25,8 @@ __all__ = [
     "Optimizer",
     "Overrides",
     "Problem",
+    "Race",
+    "Run",
     "Schedule",
     "SparseGrad",
     "SpecError",
@@ -35,6 +38,7 @@ __all__ = [
     "match",
     "names",
     "optimizer",
+    "overlay",
     "problem",
     "race",
     "register",

@@ -2,6 +2,8 @@
 
 import importlib
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
@@ -27,12 +29,22 @@ def array_module(device: str) -> ModuleType:
         count = cupy.cuda.runtime.getDeviceCount()
     except RuntimeError as error:
         raise SpecError(
-            f"CuPy finds no GPU ({error}). Install an NVIDIA driver for its CUDA version, or use --device cpu."
+            f"CuPy finds no GPU ({error}). Install an NVIDIA driver, and the extra cuda12 or cuda13 that matches it; "
+            "or use --device cpu."
         ) from None
     if (number := int(cuda[1] or 0)) >= count:
         raise SpecError(f"there is no {device}: this machine has {count} GPU(s), numbered from 0. Choose one, or cpu.")
     cupy.cuda.Device(number).use()
     return cupy
+
+
+@contextmanager
+def memory_errors() -> Iterator[None]:
+    """CuPy's OutOfMemoryError is a MemoryError too."""
+    try:
+        yield
+    except MemoryError as error:
+        raise SpecError(f"out of memory ({error}). Free some on that device, or make the problem smaller.") from None
 
 
 def module_of(array: Any) -> ModuleType:

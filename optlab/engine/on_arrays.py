@@ -7,11 +7,13 @@ import numpy as np
 
 from optlab.arrays import Array
 from optlab.engine.devices import array_module, to_host
-from optlab.engine.draws import draws_for
+from optlab.engine.draws import draws_for, numbers_per_step
 from optlab.engine.loop import Job, Memory, Tick, advance
 from optlab.engine.rounding import Arithmetic
 from optlab.specs.swept import Split
 from optlab_schedules.curves import Curve
+
+_NUMBERS_PER_BLOCK = 2**21
 
 
 class Powers:
@@ -39,13 +41,20 @@ def tabulate(curve: Curve, first: int, count: int) -> Array:
 
 
 class ArrayEngine:
-    def __init__(self, job: Job) -> None:
-        self.job, self.powers, self.xp = job, Powers(), array_module(job.device)
+    def __init__(self, job: Job, memory: Memory) -> None:
+        self.job, self.memory, self.powers, self.xp = job, memory, Powers(), array_module(job.device)
         self.working = cache(lambda dtype: Arithmetic(dtype, self.xp, job.optimizer.precision.rounds_settings))
 
-    def run(self, memory: Memory, first: int, count: int) -> Memory:
+    @property
+    def block(self) -> int:
+        """Steps at a time: few enough to bound the tables, and to hear Ctrl-C soon."""
+        job = self.job
+        numbers = job.trials * (job.problem.size + 1 + numbers_per_step(job.problem))
+        return 1 << min(max(_NUMBERS_PER_BLOCK // numbers, 1).bit_length() - 1, 10)
+
+    def run(self, first: int, count: int) -> Memory:
         """Advance the memory. Returns the history of these steps, as (sample, ..., trial)."""
-        job, samples = self.job, []
+        job, memory, samples = self.job, self.memory, []
         rates = [self._by_step(None if s.feedback else s.curve, first, count, 1.0) for s in job.schedules]
         momenta = [self._by_step(s.momentum, first, count, None) for s in job.schedules]
         draws = draws_for(job.problem, job.seeds, first, count)

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from optlab.arrays import Array, Shape, SparseGrad
-from optlab.engine.devices import module_of
+from optlab.engine.devices import memory_errors, module_of
+from optlab.engine.in_place import update_in_place
 from optlab.engine.inputs import Tensors, as_gradient, as_parameters, as_shaped, lined_up, tensor_names
 from optlab.engine.rounding import Arithmetic, dtype_named
-from optlab.engine.update import Tensor, update_all, write
+from optlab.engine.update import Tensor
 from optlab.optimizers import Optimizer, Precision
 from optlab.rules.rule import Slot, Step
 from optlab.specs.checks import checked
@@ -58,7 +59,7 @@ def new_slot(slot: Slot, w: Array, dtype: np.dtype[Any], trials: Shape = ()) -> 
     return xp.full(shape, slot.start, dtype) if slot.start else xp.zeros(shape, dtype)
 
 
-def _stored_slots(optimizer: Optimizer, w: Array) -> dict[str, tuple[Slot, np.dtype[Any]]]:
+def stored_slots(optimizer: Optimizer, w: Array) -> dict[str, tuple[Slot, np.dtype[Any]]]:
     """What is kept for one tensor, by the framework's names."""
     types = types_for(optimizer.precision, w.dtype)
     slots = (*optimizer.slots_for(w.shape), *map(Slot, optimizer.idle_slots))
@@ -69,7 +70,7 @@ def _stored_slots(optimizer: Optimizer, w: Array) -> dict[str, tuple[Slot, np.dt
 def init(optimizer: Optimizer, params: Tensors, given: Mapping[str, Any] | None, count: int) -> State:
     arrays = as_parameters(params, writable=False)
     members = optimizer.for_tensors(tensor_names(arrays), [w.shape for w in arrays.values()])
-    layout = {key: _stored_slots(member, w) for (key, w), member in zip(arrays.items(), members, strict=True)}
+    layout = {key: stored_slots(member, w) for (key, w), member in zip(arrays.items(), members, strict=True)}
     names = list(dict.fromkeys(name for stored in layout.values() for name in stored))
     if not isinstance(given, Mapping | None):
         raise SpecError(f"slots must map slot names to arrays like the parameters, not {brief(repr(given))}.")
@@ -93,11 +94,9 @@ def init(optimizer: Optimizer, params: Tensors, given: Mapping[str, Any] | None,
 
 
 def step(optimizer: Optimizer, params: Tensors, grads: Tensors, state: State) -> None:
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), memory_errors():
         tensors, stored = prepare(optimizer, params, grads, state)
-        # All results exist before any is stored, so a failure changes nothing.
-        for tensor, result in zip(tensors.values(), update_all(list(tensors.values())), strict=True):
-            write(tensor, result)
+        update_in_place(list(tensors.values()))
         for key, tensor in tensors.items():
             if key in stored:
                 stored[key][...] = tensor.w[..., 0]
@@ -115,7 +114,7 @@ def prepare(
     arrays = as_parameters(params, writable=True)
     gradients = lined_up(optimizer.aggregate(grads) if optimizer.aggregate else grads, arrays, "the gradients")
     members = optimizer.for_tensors(tensor_names(arrays), [w.shape for w in arrays.values()])
-    now = {id(member): _at_update(member, state.count) for member in {id(m): m for m in members}.values()}
+    now = {id(member): at_update(member, state.count) for member in {id(m): m for m in members}.values()}
     tensors, copied = {}, {}
     for (key, w), member in zip(arrays.items(), members, strict=True):
         current, lr = now[id(member)]
@@ -132,7 +131,7 @@ def prepare(
     return tensors, copied
 
 
-def _at_update(optimizer: Optimizer, n: int) -> tuple[Optimizer, np.float64]:
+def at_update(optimizer: Optimizer, n: int) -> tuple[Optimizer, np.float64]:
     """The optimizer with the momentum of update n, and that update's rate."""
     schedule = optimizer.schedule
     if schedule.unit == "epoch" and n:

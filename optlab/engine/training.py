@@ -1,23 +1,23 @@
 """Runs a job from start to end, a block of steps at a time."""
 
-import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from optlab.engine.devices import array_module, to_host
-from optlab.engine.draws import numbers_per_step
+from optlab.engine.choice import compiles_loop
+from optlab.engine.devices import array_module, memory_errors, to_host
 from optlab.engine.loop import Job, Memory, start_memory
 from optlab.engine.on_arrays import ArrayEngine
 from optlab.engine.rounding import Arithmetic
 from optlab_schedules.errors import SpecError
+lazy from optlab.engine.compiled.graph import Unrecordable
+lazy from optlab.engine.compiled.loops import CompiledEngine
 
 type Floats = NDArray[np.float64]
-
-_NUMBERS_PER_BLOCK = 2**21
 
 
 @dataclass(frozen=True)
@@ -65,28 +65,32 @@ def train(
     """
     if any(schedule.unit == "epoch" for schedule in job.schedules):
         raise SpecError("the schedule counts epochs, and a run counts updates. Add --steps-per-epoch N.")
-    with np.errstate(all="ignore"):
-        engine = ArrayEngine(job)
+    with np.errstate(all="ignore"), memory_errors():
         memory = start_memory(job, max(job.trials, 2))  # NumPy would sum a lone column in another order
         first_loss, blocks = _loss(job, memory), []
-        block = _block_length(job)
+        engine = _engine(job, memory, work, threads)
+        block = engine.block
         for first in range(0, job.steps, block):
             count = min(block, job.steps - first)
-            blocks.append(engine.run(memory, first, count))
+            blocks += filter(None, [engine.run(first, count)])
             if progress:
                 progress(count)
-        return _outcome(job, memory, first_loss, [seen for seen in blocks if seen])
+        return _outcome(job, engine.memory, first_loss, blocks)
 
 
-def _block_length(job: Job) -> int:
-    size = sum(math.prod(w.shape[:-1]) for w in job.problem.start.values())
-    per_step = job.trials * (size + 1) + numbers_per_step(job.problem) * len(np.unique(job.seeds))
-    return 1 << min(max(_NUMBERS_PER_BLOCK // per_step, 1).bit_length() - 1, 10)
+def _engine(job: Job, memory: Memory, work: float | None, threads: int | None) -> ArrayEngine | CompiledEngine:
+    data = sum(value.size for value in vars(job.problem).values() if isinstance(value, np.ndarray))
+    elements = job.problem.size + data // 16  # a product with the data costs about that much
+    if compiles_loop(job.steps, work or job.steps * job.trials, len(job.members), elements, job.device != "cpu"):
+        with suppress(Unrecordable):
+            return CompiledEngine(job, memory, threads, in_sweep=work is not None)
+    return ArrayEngine(job, memory)
 
 
 def _loss(job: Job, memory: Memory) -> Floats:
     working = Arithmetic(job.loss_type, array_module(job.device))
-    loss = job.problem.loss([working.enter(memory[f"w{i}"]) for i in range(len(job.members))])
+    params = [memory[f"w{i}"] for i in range(len(job.members))]
+    loss = job.problem.loss([working.enter(w if w.shape[-1] > 1 else np.repeat(w, 2, axis=-1)) for w in params])
     return _per_trial(job, working.leave(loss))
 
 

@@ -41,12 +41,17 @@ class Updated:
 
 
 def update_all(tensors: Sequence[Tensor]) -> list[Updated]:
+    return for_all(tensors, [update_tensor] * len(tensors))
+
+
+def for_all[R](tensors: Sequence[Tensor], work: Sequence[Callable[[Tensor], R]]) -> list[R]:
+    """Each tensor's work, with `step.across` summing over the tensors that belong together."""
     scopes: dict[int | None, list[int]] = {}
     for i, tensor in enumerate(tensors):
         scopes.setdefault(id(tensor.optimizer.before) if tensor.optimizer.clips_by_group else None, []).append(i)
-    results: dict[int, Updated] = {}
+    results: dict[int, R] = {}
     for scope in scopes.values():
-        results |= zip(scope, with_sums([tensors[i] for i in scope], update_tensor), strict=True)
+        results |= zip(scope, _with_sums([tensors[i] for i in scope], [work[i] for i in scope]), strict=True)
     return [results[i] for i in range(len(tensors))]
 
 
@@ -55,14 +60,13 @@ class _SumNeeded(Exception):
         self.part = part
 
 
-def with_sums[R](tensors: Sequence[Tensor], work: Callable[[Tensor], R]) -> list[R]:
-    """Do the work for each tensor, and answer `step.across`.
+def _with_sums[R](tensors: Sequence[Tensor], work: Sequence[Callable[[Tensor], R]]) -> list[R]:
+    """A tensor that asks for a sum that is not known yet is stopped, and run again once every part is in.
 
-    A tensor that asks for a sum that is not known yet is stopped, and run again once every part is in. Rules are
-    pure, so that is safe; it keeps them free of the loop over tensors, and holds no arrays in between.
+    Rules are pure, so that is safe; it keeps them free of the loop over tensors, and holds no arrays in between.
     """
     if len(tensors) == 1:
-        return [work(tensors[0])]
+        return [work[0](tensors[0])]
     sums: list[Array] = []
     done: dict[int, R] = {}
     while len(done) < len(tensors):
@@ -70,7 +74,9 @@ def with_sums[R](tensors: Sequence[Tensor], work: Callable[[Tensor], R]) -> list
         for i, tensor in enumerate(tensors):
             try:
                 if i not in done:
-                    done[i] = work(replace(tensor, step=replace(tensor.step, across=_answering(sums, tensor.working))))
+                    done[i] = work[i](
+                        replace(tensor, step=replace(tensor.step, across=_answering(sums, tensor.working)))
+                    )
             except _SumNeeded as needed:
                 parts.append(tensor.working.leave(needed.part))
         sums += [sum(parts[1:], parts[0])] if parts else []

@@ -1,0 +1,164 @@
+"""Runs a job's whole loop in one kernel."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optlab.engine.compiled.graph import SETTING, Node, Recording, Tape, Unrecordable, Value
+from optlab.engine.compiled.lifting import Drawn, RunningPower, Traced, step_numbers
+from optlab.engine.compiled.passes import ARGUMENTS, LoopWriter
+from optlab.engine.compiled.tables import Kinds, Placement, Tables
+from optlab.engine.compiled.targets import Cores, target_for
+from optlab.engine.devices import array_module, to_host
+from optlab.engine.draws import draws_for
+from optlab.engine.loop import Job, Memory, Tick, advance
+
+MAX_TENSORS = 64
+MAX_ROWS_PER_THREAD = 2048
+_NUMBERS_PER_BLOCK = 2**20
+_WORK_PER_BLOCK = 2**29
+
+
+class Recorded:
+    """One pass through the loop, as a graph."""
+
+    def __init__(self, job: Job, memory: Memory) -> None:
+        if len(job.members) > MAX_TENSORS:
+            raise Unrecordable("so many tensors")
+        self.tape = tape = Tape()
+        self.inputs = {name: tape.input(name, array.shape[:-1], array.dtype.name) for name, array in memory.items()}
+        self.updates: dict[Node, Node] = {}
+        self._powers: dict[Node, Value] = {}
+        self.n = n = tape.table(step_numbers, (), by_step=True, by_trial=False)
+        at_step = cache(lambda curve_id: Traced(tape, curves[curve_id])(n))
+        curves = {id(curve): curve for s in job.schedules for curve in (s.curve, s.momentum) if curve is not None}
+        rates = [1.0 if s.feedback else at_step(id(s.curve)) for s in job.schedules]
+        momenta = [None if s.momentum is None else at_step(id(s.momentum)) for s in job.schedules]
+        tick = Tick(n, rates, momenta, self._draws(job), self._power)
+        new, seen = advance(job, dict(self.inputs), tick, lambda dtype: Recording(tape, dtype.name))
+        for name, old in self.inputs.items():
+            value = Recording(tape, old.node.dtype).enter(new[name])
+            self.updates[old.node] = (value if value.dims == old.dims else value.broadcast(old.dims)).node
+        self.seen = {name: tape.lift(value) for name, value in seen.items()}
+
+    def _draws(self, job: Job) -> dict[str, Value]:
+        samples, working = draws_for(job.problem, job.seeds[:1], 0, 1), Recording(self.tape, job.loss_type.name)
+        if any(sample.dtype.kind != "f" for sample in samples.values()):
+            raise Unrecordable("row indices")
+        several, latest, draws = bool((job.seeds != job.seeds[0]).any()), {}, {}  # type: ignore[var-annotated]
+        for name, sample in samples.items():
+            source = Drawn(job.problem, job.seeds, name, latest)
+            draws[name] = working.enter(self.tape.table(source, sample.shape[1:-1], by_step=True, by_trial=several))
+        return draws
+
+    def _power(self, base: Any) -> Any:
+        value = self.tape.lift(base)
+        node = value.node
+        if node.by_step or node.live:
+            return value ** (self.n + 1)
+        if node not in self._powers and node.by_trial:
+            before = self.tape.input(len(self._powers), (), SETTING)
+            self._powers[node] = before * value
+            self.updates[before.node] = self._powers[node].node
+        elif node not in self._powers:
+            running = RunningPower(Tables()[node].item())
+            self._powers[node] = self.tape.table(running, (), by_step=True, by_trial=False)
+        return self._powers[node]
+
+
+def _width(job: Job, recorded: Recorded, in_sweep: bool) -> int:
+    """How many trials go side by side. With one, the elements fill the lanes instead."""
+    if any(node.op == "matmul" for node in recorded.tape.nodes.values()):
+        return 64 if in_sweep or job.trials > 1 else 1  # the same for a whole sweep: BLAS rounds by the shape
+    rows = sum(node.size for node in recorded.updates)
+    return 1 if job.trials <= 8 or rows > 2048 else 64
+
+
+class CompiledEngine:
+    def __init__(self, job: Job, memory: Memory, threads: int | None, in_sweep: bool) -> None:
+        self.job, self.xp = job, array_module(job.device)
+        self.recorded = recorded = Recorded(job, memory)
+        target, self.placement = target_for(self.xp, threads), Placement(job.trials)
+        self.width = _width(job, recorded, in_sweep) if isinstance(target, Cores) else 1
+        seen = [value.node for value in recorded.seen.values()]
+        self.writer = writer = LoopWriter(recorded.updates, seen, self.placement, target.syntax, self.width)
+        if self.xp is not np and writer.used["b8"] + writer.used["b4"] > MAX_ROWS_PER_THREAD:
+            raise Unrecordable("a problem too large for one thread")
+        tile = [target.syntax.let("first", "int64", f"item * {self.width}"), *writer.tile()]
+        self.launch = target.compile(ARGUMENTS, writer.buffers(), tile)
+        self._arrange(memory)
+
+    def _arrange(self, memory: Memory) -> None:
+        """Lay the trials out in whole tiles, with those of one kind together."""
+        writer, trials, xp = self.writer, self.job.trials, self.xp
+        self.kinds = [self.placement.kinds(node) for node in writer.varied]
+        order = np.lexsort([kinds.of_trial for kinds in self.kinds]) if self.kinds else np.arange(trials)
+        self.lanes = np.concat([order, np.full(-trials % self.width, order[-1])])
+        self.lane_of = np.argsort(order) if self.kinds else slice(trials)
+        self.constants = Tables()
+        rows = [self._start(node, memory)[:, self.lanes] for node in writer.loaded]
+        self.stride = 0
+        for node, kinds in zip(writer.varied, self.kinds, strict=True):
+            rows.append(self.stride + node.size * kinds.of_trial[None, self.lanes])
+            self.stride += node.size * len(kinds.examples)
+        self.state = xp.asarray(np.ascontiguousarray(np.concat(rows, dtype=float)))
+        self.fixed = {table: self._shared(table, self.constants) for table in ("fixed8", "fixed4")}
+        self.positions = xp.asarray(np.array(writer.positions, np.int64))
+        self.history_rows = sum(value.node.size for value in self.recorded.seen.values())
+
+    def _start(self, node: Node, memory: Memory) -> NDArray[Any]:
+        if node.op != "input":
+            return self.constants[node][0]
+        if node.data not in memory:
+            return np.ones((1, self.job.trials))  # a running power
+        return np.asarray(to_host(memory[node.data]).reshape(node.size, -1))
+
+    def _shared(self, table: str, tables: Tables) -> Any:
+        dtype = np.float32 if table.endswith("4") else np.float64
+        parts = [tables[node][..., 0] for node, (home, _) in self.writer.offsets.items() if home == table]
+        return self.xp.asarray(np.concat(parts or [np.zeros((1, 1))], axis=1, dtype=dtype).ravel())
+
+    def _varied(self, first: int, count: int) -> Any:
+        tables: dict[Kinds, Tables] = {kinds: Tables(first, count, kinds.examples) for kinds in self.kinds}
+        parts = []
+        for node, kinds in zip(self.writer.varied, self.kinds, strict=True):
+            table = np.broadcast_to(tables[kinds][node], (count, node.size, len(kinds.examples)))
+            parts.append(table.swapaxes(1, 2).reshape(count, -1))
+        return self.xp.asarray(np.concat(parts or [np.zeros((1, 1))], axis=1, dtype=float).ravel())
+
+    @property
+    def block(self) -> int:
+        """Steps at a time: few enough to bound the tables, and to hear Ctrl-C soon."""
+        used = self.writer.used
+        numbers = used["step8"] + used["step4"] + self.stride + self.history_rows * len(self.lanes) + 16
+        products = sum(np.prod(node.data) for node in self.recorded.tape.nodes.values() if node.op == "matmul")
+        work = len(self.lanes) * (used["b8"] + used["b4"] + int(products) // 8) // (1 if self.xp is np else 64)
+        return 1 << max(min(_NUMBERS_PER_BLOCK // numbers, _WORK_PER_BLOCK // work), 1).bit_length() - 1
+
+    def run(self, first: int, count: int) -> Memory:
+        """Returns the history of these steps, as (sample, ..., trial)."""
+        lanes, tables = len(self.lanes), Tables(first, count, slice(1), dict(self.constants.known))
+        history = self.xp.empty(count * self.history_rows * lanes)
+        arguments = {"steps": count, "trials": lanes, "stride": self.stride, "state": self.state.ravel(), **self.fixed}
+        arguments |= {table: self._shared(table, tables) for table in ("step8", "step4")}
+        arguments |= {"varied": self._varied(first, count), "history": history, "positions": self.positions}
+        self.launch(lanes // self.width, *(arguments[name] for name in ARGUMENTS))
+        if not self.job.every:
+            return {}
+        samples = to_host(history.reshape(count, -1, lanes)[-first % self.job.every :: self.job.every])
+        return self._named(samples, self.recorded.seen)
+
+    @property
+    def memory(self) -> Memory:
+        powers = len(self.recorded.updates) - len(self.recorded.inputs)  # they come first
+        return self._named(to_host(self.state)[powers:], self.recorded.inputs)
+
+    def _named(self, rows: NDArray[Any], values: dict[str, Value]) -> Memory:
+        named, start = {}, 0
+        for name, value in values.items():
+            part = rows[..., start : start + value.node.size, self.lane_of]
+            named[name] = np.array(part.reshape(*rows.shape[:-2], *value.dims, self.job.trials), order="C")
+            start += value.node.size
+        return named
