@@ -8,6 +8,7 @@ from optlab.arrays import Shape
 from optlab.rules.rule import Rule, Slot, Transform
 from optlab_schedules import Schedule
 from optlab_schedules.curves import Constant, Curve
+lazy from optlab.counts import counted
 lazy from optlab.engine import stepping
 lazy from optlab.engine.stepping import State, Tensors
 lazy from optlab.groups import Group, assign
@@ -19,7 +20,8 @@ class Sparse:
 
     absent: Literal["zero", "skip", "refuse"] = "zero"
     """Rows that it leaves out get a zero gradient, or stay as they are, slots included; or it is not taken at all."""
-    repeats: Literal["sum", "in_turn", "refuse"] = "sum"
+    repeats: Literal["sum", "square_first", "in_turn", "refuse"] = "sum"
+    """With "square_first" they are summed too, but a second moment gets the sum of their squares."""
     required: bool = False
     """A dense gradient is refused."""
     clips_listed: bool = False
@@ -34,6 +36,8 @@ class Precision:
     compute: str | None = None
     master: str | None = None
     """The slot that holds a float32 copy of a half-precision parameter, which the update then works on."""
+    widens_half: bool = False
+    """A half-precision update is computed in float32, and rounded only when it is stored."""
     rounds_settings: bool = True
     """In half precision, settings are rounded to it too. Otherwise they are applied in float32."""
 
@@ -62,6 +66,12 @@ class Optimizer:
     """Whether an update that skips a tensor still advances that tensor's t."""
     clips_by_group: bool = False
     """A global norm is taken over each parameter group alone."""
+    loss_scale: float = 1.0
+    """Gradients arrive this many times too large, which `before` undoes. A training loop multiplies its own by it."""
+    count_slot: str = field(default="", compare=False)
+    """The framework's name for the number of updates done, which `init` takes among the slots."""
+    stages: tuple[Any, ...] = field(default=(), compare=False, repr=False)
+    """What a chain was put together from, so that a longer chain can take it in."""
     idle_slots: tuple[str, ...] = field(default=(), compare=False)
     """Slots that the framework keeps and never uses."""
     name: str = field(default="", compare=False)
@@ -77,7 +87,11 @@ class Optimizer:
 
     def init(self, params: Tensors, slots: Mapping[str, Any] | None = None, count: int = 0) -> State:
         """The state for these parameters, after `count` updates. Slots that are left out start as usual."""
-        return stepping.init(self, params, slots, count)
+        if not (isinstance(slots, Mapping) and self.count_slot in slots):
+            return stepping.init(self, params, slots, count)
+        count, skipped = counted(slots[self.count_slot], params, count, self.count_slot)
+        others = {name: value for name, value in slots.items() if name != self.count_slot}
+        return replace(stepping.init(self, params, others, count), skipped=skipped)
 
     def step(self, params: Tensors, grads: Tensors, state: State) -> None:
         """Apply one update in place. A gradient is an array, a SparseGrad, or None to skip its tensor."""
@@ -121,11 +135,19 @@ class Optimizer:
     def _settled(self, rule: Rule, precision: Precision) -> Optimizer:
         if (momentum := self.base_schedule.momentum) is not None:
             rule = rule.with_momentum(momentum(0.0))  # so that it has a buffer, even if it was built without
+        if not self.base_schedule.feedback:
+            rule = rule.with_rates(self.schedule.curve)
         return replace(self, rule=rule, precision=precision)
 
-    def slots_for(self, shape: Shape) -> tuple[Slot, ...]:
-        """One tensor's slots, by the rules' own names."""
-        return (*self.rule.slots(shape), *(self.after.slots(shape) if self.after else ()))
+    def slots_for(self, shape: Shape, count: int = 0) -> tuple[Slot, ...]:
+        """One tensor's slots, by the rules' own names, as they start after `count` updates."""
+        slots = (*self.rule.slots(shape), *(self.after.slots(shape) if self.after else ()))
+        return tuple(replace(s, start=s.start(count, self._rates)) if callable(s.start) else s for s in slots)
+
+    @property
+    def _rates(self) -> Curve:
+        schedule = self.schedule
+        return Constant(schedule.feedback.start()["rate"]) if schedule.feedback else schedule.curve
 
     def stored_as(self, slot: str) -> tuple[str, bool]:
         """The framework's name for a slot, and whether it is negated."""

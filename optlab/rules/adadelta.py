@@ -3,6 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from optlab.arrays import Array, Shape
+from optlab.rules.arithmetic import blend
 from optlab.rules.rule import Rule, Slot, Slots, Step
 
 
@@ -23,7 +24,8 @@ class Adadelta(Rule):
         return (Slot("square"), Slot("delta"))
 
     def direction(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
-        v = state["square"] = self.rho * state["square"] + (1 - self.rho) * g * g
-        d = g * np.sqrt((state["delta"] + self.eps) / (v + self.eps))
-        state["delta"] = self.rho * state["delta"] + (1 - self.rho) * d * d
+        v = state["square"] = step.blend_square(state["square"], g, self.rho)
+        ratio = (state["delta"] + self.eps) / (v + self.eps)
+        d = g * np.sqrt(ratio)
+        state["delta"] = blend(state["delta"], step.square(g) * ratio if step.listed else d * d, self.rho)
         return d

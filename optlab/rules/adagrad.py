@@ -19,10 +19,13 @@ class Adagrad(Rule):
     eps_at: Literal["inside", "outside"]
     start: float = 0.0
     frozen: bool = False
+    skips_zero: bool = False
+    """Where v is still 0 nothing moves, even with no epsilon."""
 
     def slots(self, shape: Shape) -> tuple[Slot, ...]:
         return (Slot("sum", self.start),)
 
     def direction(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
-        v = state["sum"] = state["sum"] if self.frozen else state["sum"] + g * g
-        return g / (np.sqrt(v + self.eps) if self.eps_at == "inside" else np.sqrt(v) + self.eps)
+        v = state["sum"] = state["sum"] if self.frozen else state["sum"] + step.square(g)
+        u = g / (np.sqrt(v + self.eps) if self.eps_at == "inside" else np.sqrt(v) + self.eps)
+        return np.where(v > 0, u, 0.0) if self.skips_zero else u

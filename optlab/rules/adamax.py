@@ -4,6 +4,7 @@ from typing import Literal
 import numpy as np
 
 from optlab.arrays import Array, Shape
+from optlab.rules.arithmetic import blend
 from optlab.rules.rule import Rule, Slot, Slots, Step
 
 
@@ -30,6 +31,7 @@ class Adamax(Rule):
         def plus_eps(place: str, value: Array) -> Array:
             return value + self.eps if self.eps_at == place else value
 
-        m = state["m"] = self.b1 * state["m"] + (1 - self.b1) * g
-        u = state["u"] = np.maximum(plus_eps("history", self.b2 * state["u"]), plus_eps("gradient", np.abs(g)))
+        m = state["m"] = blend(state["m"], g, self.b1)
+        size = step.listed(np.abs) if step.listed else np.abs(g)
+        u = state["u"] = np.maximum(plus_eps("history", self.b2 * state["u"]), plus_eps("gradient", size))
         return m * (1 / (1 - step.power(self.b1))) / plus_eps("divisor", u)

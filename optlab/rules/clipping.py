@@ -4,6 +4,7 @@ from typing import Literal
 import numpy as np
 
 from optlab.arrays import Array, total
+from optlab.rules.arithmetic import norm, rms
 from optlab.rules.rule import Step, Transform
 
 
@@ -27,9 +28,18 @@ class ClipNorm(Transform):
     eps: float = 0.0
 
     def __call__(self, g: Array, step: Step) -> Array:
-        square = total(g * g)
-        size = np.sqrt(step.across(square) if self.over == "all" else square)
+        size = np.sqrt(step.across(total(g * g))) if self.over == "all" else norm(g)
         return g * (self.limit / np.maximum(size + self.eps, self.limit))
+
+
+@dataclass(frozen=True)
+class ClipRms(Transform):
+    """g = g / max(1, rms(g) / limit)"""
+
+    limit: float
+
+    def __call__(self, g: Array, step: Step) -> Array:
+        return g * (1 / np.maximum(1.0, rms(g) / self.limit))
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from optlab.arrays import Array
+from optlab.rules.arithmetic import add_scaled
 from optlab.rules.rule import Rule, Slots, Step, Wrapper
 
 
@@ -14,7 +15,7 @@ class CoupledDecay(Wrapper):
     l1: float = 0.0
 
     def update(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
-        g = g + self.l2 * w
+        g = add_scaled(g, self.l2, w)
         return self.inner.update(w, g + self.l1 * np.sign(w) if self.l1 else g, state, step)
 
 
@@ -25,7 +26,7 @@ class DecoupledDecay(Wrapper):
     decay: float
 
     def update(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
-        return self.inner.update(w * (1 - step.lr * self.decay), g, state, step)
+        return self.inner.update(add_scaled(w, -step.lr * self.decay, w), g, state, step)
 
 
 def coupled(rule: Rule, decay: float | None) -> Rule:

@@ -31,7 +31,7 @@ class Ftrl(Rule):
     def update(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
         scale, by_lr = (step.lr, 1.0) if self.linear_by_lr else (1.0, np.divide(1.0, step.lr))
         before = self._root(state["sum"])
-        state["sum"] = state["sum"] + g * g
+        state["sum"] = state["sum"] + step.square(g)
         after = self._root(state["sum"])
         z = state["linear"] = state["linear"] + scale * (g + 2 * self.shrinkage * w) - (after - before) * by_lr * w
         l1 = scale * self.l1

@@ -9,7 +9,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
+import numpy as np
+
 from optlab.arrays import Array, Shape
+from optlab.rules.arithmetic import add_product, add_scaled, blend
+from optlab_schedules.curves import Curve
 from optlab_schedules.errors import SpecError
 
 type Slots = dict[str, Array]
@@ -19,7 +23,8 @@ type Slots = dict[str, Array]
 @dataclass(frozen=True)
 class Slot:
     name: str
-    start: float | Literal["parameter"] = 0.0
+    start: float | Literal["parameter"] | Callable[[int, Curve], Array] = 0.0
+    """A function is given the number of updates done and the rates. `Optimizer.slots_for` calls it."""
     shape: Shape | None = None
     """None for the parameter's own, () for a scalar."""
 
@@ -32,10 +37,23 @@ class Step:
     across: Callable[[Array], Array] = lambda value: value
     """Sums a per-tensor number over all the tensors of the update."""
     powers: Callable[[Array], Array] | None = None
+    listed: Callable[[np.ufunc], Array] | None = None
+    """The sum of a function of each listed row, where repeated rows are squared before they are summed."""
 
     def power(self, base: Array) -> Array:
         """`base**t`. A loop carries it along from step to step, which costs one multiplication."""
         return self.powers(base) if self.powers else base**self.t
+
+    def value_of(self, setting: Array | Curve) -> Array:
+        """A setting that may have a schedule of its own."""
+        return setting(self.t - 1) if isinstance(setting, Curve) else setting
+
+    def square(self, g: Array) -> Array:
+        return self.listed(np.square) if self.listed else g * g
+
+    def blend_square(self, old: Array, g: Array, keep: Array) -> Array:
+        """One step of a moving average of g^2."""
+        return blend(old, self.square(g), keep) if self.listed else add_product(keep * old, 1 - keep, g, g)
 
     def numbered(self, t: Array) -> Step:
         return replace(self, t=t, powers=None)
@@ -51,7 +69,7 @@ class Rule:
 
     def update(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
         """The new parameter. Most rules give only a `direction`."""
-        return w - step.lr * self.direction(w, g, state, step)
+        return add_scaled(w, -step.lr, self.direction(w, g, state, step))
 
     def direction(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
         raise NotImplementedError
@@ -60,13 +78,24 @@ class Rule:
         """The rule that this tensor gets, where that depends on its name or shape."""
         return self._with_inner(lambda inner: inner.for_tensor(name, shape))
 
+    def with_rates(self, rates: Curve) -> Rule:
+        """Tell a rule that looks past this update's rate which curve that comes from."""
+        return self._with_inner(lambda inner: inner.with_rates(rates))
+
+    @property
+    def has_momentum(self) -> bool:
+        return bool(self.momentum_setting) or any(inner.has_momentum for inner in self.inner_rules())
+
+    def inner_rules(self) -> list[Rule]:
+        return [rule for rule in vars(self).values() if isinstance(rule, Rule)]
+
     def with_momentum(self, value: Array) -> Rule:
         if self.momentum_setting:
             return replace(self, **{self.momentum_setting: value})  # type: ignore[type-var]
-        if (driven := self._with_inner(lambda inner: inner.with_momentum(value))) is self:
+        if not self.has_momentum:
             name = type(self).__name__
             raise SpecError(f"the schedule cycles the momentum, and {name} has none. Write cycle_momentum=False.")
-        return driven
+        return self._with_inner(lambda inner: inner.with_momentum(value) if inner.has_momentum else inner)
 
     def _with_inner(self, change: Callable[[Rule], Rule]) -> Rule:
         inner: dict[str, Any] = {name: change(rule) for name, rule in vars(self).items() if isinstance(rule, Rule)}

@@ -3,7 +3,8 @@ from typing import Literal
 
 import numpy as np
 
-from optlab.arrays import Array, Shape, norm
+from optlab.arrays import Array, Shape
+from optlab.rules.arithmetic import norm
 from optlab.rules.rule import Rule, Slot, Slots, Step, Wrapper
 from optlab.rules.sgd import SGD
 
@@ -25,7 +26,8 @@ class Lamb(Wrapper):
     adapt: bool = True
 
     def direction(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
-        u = self.inner.direction(w, g, state, step) + self.decay * w
+        u = self.inner.direction(w, g, state, step)
+        u = u + self.decay * w if self.decay else u
         return trust_ratio(w, u) * u if self.adapt else u
 
 
@@ -54,7 +56,7 @@ class Lars(Rule):
         def scaled(u: Array) -> Array:
             return trust_ratio(w, u, self.coefficient, self.eps) * u if self.adapt else u
 
-        g = g + self.decay * w
+        g = g + self.decay * w if self.decay else g
         if self.ratio_at == "gradient":
             return self.descent.update(w, scaled(g), state, step)
         return w - step.lr * scaled(self.descent.direction(w, g, state, step))
