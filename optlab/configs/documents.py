@@ -1,6 +1,7 @@
-"""YAML, JSON and TOML as plain data, with the line of each key. No tag runs anything."""
+"""YAML, JSON and TOML as plain data, with the place of each key. No tag runs anything."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -12,13 +13,31 @@ from optlab_schedules.errors import SpecError, brief
 
 MAX_NESTING = 64
 MAX_VALUES = 200_000
+MAX_NUMBER_LENGTH = 400
+
+type Places = dict[tuple[int, Any], str]
+"""`file:line`, by the id of a mapping and one of its keys."""
 
 
 @dataclass(frozen=True)
 class Document:
     data: Any
-    lines: dict[tuple[int, Any], int] = field(default_factory=dict)
-    """By the id of a mapping and one of its keys."""
+    places: Places = field(default_factory=dict)
+
+
+def within_limits[T](data: T, file: str) -> T:
+    """Counts level by level, so that data which shares its parts, or holds itself, is refused before it is walked."""
+    level: list[Any] = [data]
+    count = 0
+    for _ in range(MAX_NESTING + 1):
+        groups = [x.values() if isinstance(x, Mapping) else x for x in level if isinstance(x, Mapping | list | tuple)]
+        count += sum(map(len, groups))
+        if not groups:
+            return data
+        if count > MAX_VALUES:
+            break
+        level = [item for group in groups for item in group]
+    raise _too_large(file)
 
 
 @lru_cache(maxsize=8)
@@ -26,9 +45,9 @@ def load(content: bytes, file: str) -> Document:
     """Chosen by the file's suffix. Anything else is YAML, which JSON is a part of."""
     try:
         if file.lower().endswith(".toml"):
-            return Document(tomllib.loads(content.decode("utf-8-sig")))
+            return Document(within_limits(tomllib.loads(content.decode("utf-8-sig")), file))
         if file.lower().endswith(".json"):
-            return Document(json.loads(content, object_pairs_hook=lambda pairs: _unique(pairs, file)))
+            return Document(within_limits(json.loads(content, object_pairs_hook=lambda p: _unique(p, file)), file))
         return _load_yaml(content, file)
     except SpecError:
         raise
@@ -67,17 +86,15 @@ def _load_yaml(content: bytes, file: str) -> Document:
     try:
         _check_size(content, file)
         loader = yaml.CSafeLoader(content)
-        lines: dict[tuple[int, Any], int] = {}
+        places: Places = {}
         node = loader.get_single_node()
-        return Document(node and _construct(node, loader, lines, file), lines)
+        return Document(node and _construct(node, loader, places, file), places)
     except yaml.YAMLError as error:
-        mark, problem = (
-            getattr(error, "problem_mark", None),
-            getattr(error, "problem", None) or getattr(error, "reason", error),
-        )
-        raise SpecError(
-            f"this is not valid YAML: {problem}. Fix that.", place=f"{file}:{mark.line + 1}" if mark else file
-        ) from None
+        if not isinstance(error, yaml.MarkedYAMLError) or not error.problem_mark:
+            raise ValueError(getattr(error, "reason", error)) from None
+        problem = ", ".join(filter(None, (error.context, error.problem)))
+        place = f"{file}:{error.problem_mark.line + 1}"
+        raise SpecError(f"this is not valid YAML: {problem}. Fix that.", place=place) from None
 
 
 def _check_size(content: bytes, file: str) -> None:
@@ -99,33 +116,32 @@ def _check_size(content: bytes, file: str) -> None:
             raise _too_large(file)
 
 
-def _construct(node: Any, loader: Any, lines: dict[tuple[int, Any], int], file: str) -> Any:
+def _construct(node: Any, loader: Any, places: Places, file: str) -> Any:
     """Plain data, whatever the tags say: `!!python/tuple [1, 2]` is a list."""
     if isinstance(node, yaml.SequenceNode):
-        return [_construct(item, loader, lines, file) for item in node.value]
+        return [_construct(item, loader, places, file) for item in node.value]
     if isinstance(node, yaml.ScalarNode):
         plain = node.tag.removeprefix("tag:yaml.org,2002:") in ("int", "float", "bool", "null")
         try:
-            return loader.construct_object(node) if plain else node.value
-        except LookupError:
+            return loader.construct_object(node) if plain and len(node.value) <= MAX_NUMBER_LENGTH else node.value
+        except LookupError, ValueError, OverflowError:
             return node.value
     mapping: dict[Any, Any] = {}
     merged: dict[Any, Any] = {}
     for key_node, value_node in node.value:
-        key, value, line = (
-            str(key_node.value),
-            _construct(value_node, loader, lines, file),
-            key_node.start_mark.line + 1,
-        )
+        place = f"{file}:{key_node.start_mark.line + 1}"
+        if not isinstance(key_node, yaml.ScalarNode):
+            key_node = yaml.ScalarNode("", place)  # as in an unfilled `{{ template }}`; it matters only if it is read
+        key, value = key_node.value, _construct(value_node, loader, places, file)
         if key_node.tag.endswith(":merge"):
             for base in reversed(value if isinstance(value, list) else [value]):
                 if not isinstance(base, dict):
-                    raise SpecError("<< must merge a mapping. Point it at one.", place=f"{file}:{line}")
+                    raise SpecError("<< must merge a mapping. Point it at one.", place=place)
                 merged |= base
-                lines |= {(id(mapping), name): lines[id(base), name] for name in base if name not in mapping}
+                places |= {(id(mapping), name): places[id(base), name] for name in base if name not in mapping}
         elif key in mapping:
-            raise _repeated(key, f"{file}:{line}")
+            raise _repeated(key, place)
         else:
-            mapping[key], lines[id(mapping), key] = value, line
+            mapping[key], places[id(mapping), key] = value, place
     mapping |= {key: value for key, value in merged.items() if key not in mapping}
     return mapping

@@ -7,10 +7,11 @@ from optlab.configs.config import Config
 from optlab.specs import registry
 from optlab.specs.calls import Argument, Call, Recipe
 from optlab.specs.notes import note
-from optlab.specs.overrides import Gaps
 from optlab.specs.parameters import Count, Role
 from optlab_schedules.errors import brief, suggest
 
+NAME = "TF Model Garden"
+SECTIONS = ["optimizer", "learning_rate", "warmup", "ema", "use_legacy_optimizer"]
 RATES = [
     *("constant", "stepwise", "exponential", "polynomial", "cosine"),
     *("power", "power_linear", "power_with_offset", "step_cosine_with_offset"),
@@ -20,11 +21,10 @@ UNBUILDABLE = {"slide": "it is not implemented there", "adafactor": "it is not p
 
 
 def recognises(config: Config) -> bool:
-    section = _section(config)
-    if section is not config or config["trainer.train_steps"].exists:
+    if config.has("trainer.optimizer_config", "optimizer_config", "trainer.train_steps"):
         return True
-    blocks = [config[name].data for name in ("learning_rate", "warmup", "optimizer")]
-    return set(config.keys()) <= {"optimizer", "learning_rate", "warmup", "ema", "use_legacy_optimizer"} and any(
+    blocks = [config.data.get(name) for name in ("learning_rate", "warmup", "optimizer")]
+    return config.data.keys() <= set(SECTIONS) and any(
         isinstance(block, Mapping) and not {"params", "class_path", "_target_", "_component_"} & block.keys()
         for block in blocks
     )
@@ -42,7 +42,7 @@ def read(config: Config) -> Recipe:
         raise config["trainer"].error(
             "has no optimizer_config, so the rate is in the experiment's Python code. Add it."
         )
-    section.expect_block(["optimizer", "learning_rate", "warmup", "ema", "use_legacy_optimizer"])
+    section.expect_block(SECTIONS)
     steps = config["trainer.train_steps"].get(Count) or None
     rate = _rate(section, overlay)
     if config.request.kind == "schedule" and not section["optimizer.sgd.decay"].value:
@@ -58,7 +58,7 @@ def read(config: Config) -> Recipe:
 def _choice(block: Config, choices: list[str], *, required: bool) -> str | None:
     """Which of its blocks a section uses: the one that `type` names, or else the only one."""
     block.expect_block()
-    kind, present = block["type"], [key for key, _ in block.items() if key != "type"]
+    kind, present = block["type"], [key for key in block.keys if key in choices and block[key].exists]
     if kind.exists and kind.value not in choices:
         raise kind.error(f"is {brief(repr(kind.value))}, which is no known type. {suggest(str(kind.value), choices)}")
     block.expect_block(["type", *choices])
@@ -68,9 +68,7 @@ def _choice(block: Config, choices: list[str], *, required: bool) -> str | None:
         note(f"{block.path} has no type, so its only block, {present[0]}, is taken")
         return present[0]
     if present or required:
-        raise Gaps(
-            f"{block.place}: {kind.path} is missing. Write it, or give it with --set {kind.path}={'|'.join(present or choices[:3])}."
-        )
+        raise kind.gap(f"is missing. Write it, or give it with --set {kind.path}={'|'.join(present or choices[:3])}.")
     return None
 
 
@@ -79,8 +77,8 @@ def _rate(section: Config, overlay: bool) -> Call:
     block = section[f"learning_rate.{kind}"]
     end = block["end_learning_rate"]
     if overlay and kind == "polynomial" and not end.exists:
-        raise Gaps(
-            f"{block.place}: {end.path} is missing. This file lies over an experiment in Python, and those override "
+        raise end.gap(
+            "is missing. This file lies over an experiment in Python, and those override "
             f"the default of 1e-4. Give the experiment's value, usually 0, with --set {end.path}=0."
         )
     rate = _call(block, f"garden.{kind}", overlay)

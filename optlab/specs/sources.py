@@ -6,12 +6,15 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
+lazy import zipfile
+lazy import zlib
 
 from optlab_schedules.errors import SpecError, brief
 
 MAX_FILE_BYTES = 2**21
-_LOOKS_LIKE_A_FILE = re.compile(r"[^()\n]*\.(ya?ml|json|toml|py|txt)|[\w.~-]*/[\w./ -]*", re.IGNORECASE)
+_LOOKS_LIKE_A_FILE = re.compile(r"[^()\n]*\.(ya?ml|json|toml|keras|py|txt)|[\w.~-]*/[\w./ -]*", re.IGNORECASE)
+_FILE_AND_PICK = re.compile(r"(.*\.(?:py|ya?ml|json|toml)):([\w.]+)", re.IGNORECASE)
 
 type Spec = str | os.PathLike[str] | Mapping[str, Any] | Source
 
@@ -25,7 +28,7 @@ class Source:
     """Text that was typed, the bytes of a file or of standard input, or a config."""
     path: Path | None = None
     pick: str = ""
-    """The NAME of `train.py:NAME`."""
+    """The NAME of `train.py:NAME` or `config.yaml:NAME`."""
 
     @staticmethod
     def of(spec: Spec) -> Source:
@@ -38,7 +41,7 @@ class Source:
         if spec == "-":
             return Source("<stdin>", _within_limit(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), "<stdin>"))
         name = os.fspath(spec)
-        file, pick = (script[1], script[2]) if (script := re.fullmatch(r"(.*\.py):([\w.]+)", name)) else (name, "")
+        file, pick = picked.groups() if (picked := _FILE_AND_PICK.fullmatch(name[:4096])) else (name, "")
         # A file that happens to be called `adam` does not change what `adam` means.
         exists = not file.isidentifier() and os.path.exists(file)  # noqa: PTH110 - false for any text, however odd
         if isinstance(spec, str) and not exists and not _LOOKS_LIKE_A_FILE.fullmatch(file[:4096]):
@@ -53,10 +56,21 @@ class Source:
 
 def read_file(path: Path) -> bytes:
     try:
-        with path.expanduser().open("rb") as file:
-            return _within_limit(file.read(MAX_FILE_BYTES + 1), str(path))
-    except OSError as error:
-        raise SpecError(f"cannot read it: {error.strerror}. Check the path.", place=str(path)) from None
+        with open(os.path.expanduser(path), "rb") as file:  # noqa: PTH111, PTH123 - Path raises on an unknown ~user
+            content = _saved_config(file) if path.suffix == ".keras" else file.read(MAX_FILE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise SpecError(f"cannot read it: {cause}. Check the path.", place=brief(str(path), 300)) from None
+    return _within_limit(content, str(path))
+
+
+def _saved_config(file: BinaryIO) -> bytes:
+    """Of a saved Keras model, whose weights stay unread."""
+    try:
+        with zipfile.ZipFile(file) as archive, archive.open("config.json") as member:
+            return member.read(MAX_FILE_BYTES + 1)
+    except zipfile.BadZipFile, zlib.error, KeyError, EOFError, RuntimeError:
+        raise ValueError("it is no Keras archive with a config.json") from None
 
 
 def _within_limit(content: bytes, place: str) -> bytes:

@@ -1,0 +1,5 @@
+NAME = "MMEngine"
+
+
+def recognises(config):
+    return False

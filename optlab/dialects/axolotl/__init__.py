@@ -1,0 +1,1 @@
+"""The schedulers that Axolotl adds to those of transformers."""

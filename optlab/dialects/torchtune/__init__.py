@@ -1,0 +1,1 @@
+"""The scheduler that torchtune's recipes use."""
