@@ -123,7 +123,9 @@ def _numbers(given: NDArray[Any]) -> Axis:
 # Evenly spaced values, equal to NumPy's to the bit.
 
 
-def _spaced(name: str, start: Any, stop: Any, num: Any, inner: Callable[[Any], Any], outer: Callable[[Any], Any]) -> Axis:
+def _spaced(
+    name: str, start: Any, stop: Any, num: Any, inner: Callable[[Any], Any], outer: Callable[[Any], Any]
+) -> Axis:
     start, stop, num = checked("start", start, float), checked("stop", stop, float), checked("num", num, Steps)
     if start == stop and num > 1:
         raise SpecError(f"{name} starts and stops at {start}. Give two different ends.")

@@ -1,6 +1,5 @@
 """Sorts trials into batches that the engine can run side by side."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,9 +12,10 @@ from optlab.specs.swept import Split
 from optlab.sweeps.plans import Block, Plan, Trials
 from optlab_schedules.errors import SpecError
 
-_TRIALS_PER_BATCH = 2**16
-_NUMBERS_PER_BATCH = 2**21
+_ROOM = {"cpu": (2**16, 2**20), "gpu": (2**18, 2**25)}
+"""The trials, and the numbers, that one job may hold."""
 _TRIALS_PER_SEED = 32
+_SEEDS_PER_BATCH = 256
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Batch:
     trials: Trials
     size: int = 1
     """The numbers that one trial holds."""
+    most: int = 1
+    """The trials that fit in one job."""
     notes: tuple[str, ...] = ()
 
     def split(self, labels: NDArray[Any]) -> list[Batch]:
@@ -56,9 +58,12 @@ def _bound(plan: Plan, pending: list[Batch]) -> Iterator[Batch]:
         if len(by_seed := _by_seed(batch, problem)) > 1:
             pending += reversed(by_seed)
             continue
-        batch = replace(batch, size=_size(problem), notes=(*optimizer.notes, *problem.notes))
-        batch, rest = batch.cut(min(max(_NUMBERS_PER_BATCH // batch.size, 1), _TRIALS_PER_BATCH))
-        pending.append(rest)
+        trials, numbers = _ROOM["cpu" if plan.study.device == "cpu" else "gpu"]
+        most = min(max(numbers // problem.footprint, 1), trials)
+        batch = replace(batch, size=problem.footprint, most=most, notes=(*optimizer.notes, *problem.notes))
+        if plan.study.built_problem is None:  # binding a swept problem takes memory too
+            batch, rest = batch.cut(most)
+            pending.append(rest)
         try:
             plan.study.bind(block.label, block.settings(batch.trials))
         except Split as split:
@@ -76,11 +81,7 @@ def _by_seed(batch: Batch, problem: Problem) -> list[Batch]:
     if batch.block.grid.seeds == 1:
         return [batch]
     draws = problem.draw(np.random.default_rng(0), np.arange(1)).values()
-    plenty = len(batch.trials) >= _TRIALS_PER_SEED * batch.block.grid.seeds
+    seeds, plenty = batch.block.seeds(batch.trials), len(batch.trials) >= _TRIALS_PER_SEED * batch.block.grid.seeds
     if any(plenty or draw.dtype.kind == "i" for draw in draws):
-        return batch.split(batch.block.seeds(batch.trials))
-    return [batch]
-
-
-def _size(problem: Problem) -> int:
-    return sum(math.prod(w.shape[:-1]) for w in problem.start.values())
+        return batch.split(seeds)
+    return batch.split(seeds // _SEEDS_PER_BATCH) if draws else [batch]

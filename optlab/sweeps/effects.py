@@ -11,22 +11,26 @@ import numpy as np
 from optlab.specs.overrides import Overrides
 from optlab.sweeps.plans import Block, Grid, Plan
 from optlab.sweeps.study import Study
-from optlab_schedules.errors import SpecError
+from optlab_schedules.errors import SpecError, brief
 
 _PROBES = 64
 _FOR_SHOW = ("name", "settings", "notes")
 
 
-def make_plan(study: Study, grid: Grid) -> Plan:
-    """Each optimizer gets the part of the grid that matters to it. A name that matters to none is refused."""
-    overrides = Overrides({**study.overrides, **{name: grid.value(name, 0) for name in grid.axes}})
+def make_plan(study: Study, grid: Grid, used: set[str]) -> Plan:
+    """Each optimizer gets the part of the grid that matters to it. A name that matters to none is refused.
+
+    `used` are the overrides that have reached a spec which the caller built beforehand.
+    """
+    overrides = Overrides({**study.overrides, **grid.point({})})
+    overrides.used |= used - grid.axes.keys()
     builders = [study.bind_problem, *(partial(study.bind_optimizer, label) for label in study.optimizers)]
     (problem, of_problem), *optimizers = overrides.gather(partial(_reached, build, overrides) for build in builders)
     if not of_problem & grid.axes.keys():
         study = replace(study, built_problem=problem)
     blocks: list[Block] = []
-    for label, (_, used) in zip(study.optimizers, optimizers, strict=True):
-        names = tuple(name for name in grid.axes if name in used | of_problem and _matters(study, label, grid, name))
+    for label, (_, reached) in zip(study.optimizers, optimizers, strict=True):
+        names = tuple(name for name in grid.axes if name in reached | of_problem and _matters(study, label, grid, name))
         blocks.append(Block(grid, label, names, first=blocks[-1].stop if blocks else 0))
     for name in grid.axes:
         if not any(name in block.names for block in blocks):
@@ -35,7 +39,13 @@ def make_plan(study: Study, grid: Grid) -> Plan:
                 f"sweeping {name} has no effect: its values all compute the same{why}. "
                 "Leave it out, or sweep the setting that takes its place."
             )
-    return Plan(study, grid, tuple(blocks))
+    notes = [
+        f"{name} has no effect on {brief(block.label)}, so its trials are not repeated for each value"
+        for block in blocks
+        for name in grid.axes
+        if name not in block.names
+    ]
+    return Plan(study, grid, tuple(blocks), tuple(notes))
 
 
 def _reached(build: Callable[[Overrides], Any], overrides: Overrides) -> tuple[Any, set[str]]:
@@ -52,7 +62,7 @@ def _matters(study: Study, label: str, grid: Grid, name: str) -> bool:
     if grid.length(name) == 1:
         return True
     for one, other in _pairs(grid, name):
-        a, b = (study.bind(label, {key: grid.value(key, at) for key, at in point.items()}) for point in (one, other))
+        a, b = (study.bind(label, grid.point(point)) for point in (one, other))
         if essence(a) != essence(b):
             return True
     return False

@@ -34,6 +34,10 @@ class Grid:
         value, items = self.values(name, np.array([position])).item(), self.axes[name].items
         return items[value] if items else value
 
+    def point(self, positions: Mapping[str, int]) -> dict[str, Any]:
+        """A value for every name: its first, unless a position is given."""
+        return {name: self.value(name, positions.get(name, 0)) for name in self.axes}
+
 
 @dataclass(frozen=True)
 class Block:
@@ -82,6 +86,7 @@ class Plan:
     study: Study
     grid: Grid
     blocks: tuple[Block, ...]
+    notes: tuple[str, ...] = ()
 
     @property
     def trials(self) -> int:
@@ -96,4 +101,6 @@ class Plan:
         return (range(first, min(first + self.window, self.trials)) for first in range(0, self.trials, self.window))
 
     def task(self, block: Block, trials: Trials) -> Task:
-        return Task(self.study, block.label, block.settings(trials), block.seeds(trials), self.trials * self.study.steps)
+        return Task(
+            self.study, block.label, block.settings(trials), block.seeds(trials), self.trials * self.study.steps
+        )

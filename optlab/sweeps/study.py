@@ -1,5 +1,6 @@
 """What all the trials of a sweep share, and how a batch of them becomes a job for the engine."""
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optlab.engine.loop import Job
+from optlab.engine.rounding import with_types
 from optlab.engine.training import train
 from optlab.optimizers import Optimizer
 from optlab.problems.problem import Problem
 from optlab.specs import building
 from optlab.specs.overrides import Overrides
 from optlab.specs.sources import Source
-from optlab.specs.swept import Swept
+from optlab.specs.swept import Split, Swept
 from optlab_schedules import Schedule
 
 type Scores = dict[str, NDArray[Any]]
@@ -28,22 +30,25 @@ class Study:
     problem: Source | Problem
     schedule: Source | Schedule | None
     steps: int
+    """0 until it is known."""
     overrides: Mapping[str, Any]
     options: Mapping[str, Any]
     """For `optlab.optimizer`."""
-    precision: Mapping[str, str]
     dtype: str
+    state_dtype: str | None
+    compute_dtype: str | None
     device: str
     target: float | None
     built_problem: Problem | None = None
     """Kept where no swept name changes it, since making its data can take longer than a job."""
 
     def bind_optimizer(self, label: str, overrides: Overrides) -> Optimizer:
-        built = building.optimizer(self.optimizers[label], self.schedule, overrides, steps=self.steps, **self.options)
-        return replace(built, precision=replace(built.precision, **self.precision))  # type: ignore[arg-type]
+        spec, steps = self.optimizers[label], self.steps or None
+        built = building.optimizer(spec, self.schedule, overrides, steps=steps, **self.options)
+        return with_types(built, self.state_dtype, self.compute_dtype)
 
     def bind_problem(self, overrides: Overrides) -> Problem:
-        return self.built_problem or building.problem(self.problem, overrides, steps=self.steps)
+        return self.built_problem or building.problem(self.problem, overrides, steps=self.steps or None)
 
     def bind(self, label: str, settings: Mapping[str, Any]) -> tuple[Optimizer, Problem]:
         """A setting is a value, or an array with one for each trial."""
@@ -59,6 +64,14 @@ class Study:
 
 
 @dataclass(frozen=True)
+class Finished:
+    scores: Scores
+    seconds: float
+    labels: NDArray[Any] | None = None
+    """If the trials cannot go side by side after all, which of them can. There are then no scores."""
+
+
+@dataclass(frozen=True)
 class Task:
     """All that a worker needs to run a batch of trials."""
 
@@ -69,9 +82,20 @@ class Task:
     work: int
     """The trial-steps of the whole sweep, so that every batch gets the same engine."""
 
-    def run(self, threads: int | None, progress: Callable[[int], None] | None = None) -> Scores:
-        """Raises `Split` if the trials cannot go side by side."""
+    def run(self, threads: int | None, progress: Callable[[int], None] | None = None) -> Finished:
+        began = time.perf_counter()
+        try:
+            outcome = train(self._job(), work=self.work, threads=threads, progress=progress)
+        except Split as split:
+            return Finished({}, 0.0, split.labels)
+        scores = {name: getattr(outcome, name) for name in ("final_loss", "best_loss", "steps_to_target", "diverged")}
+        return Finished(scores, time.perf_counter() - began)
+
+    def try_one_step(self) -> None:
+        """Some optimizers refuse a problem only when they meet it."""
+        train(replace(self._job(), steps=1, device="cpu"), work=1)
+
+    def _job(self) -> Job:
         study = self.study
-        job = Job(*study.bind(self.label, self.settings), study.steps, self.seeds, study.dtype, study.device, study.target)
-        outcome = train(job, work=self.work, threads=threads, progress=progress)
-        return {name: getattr(outcome, name) for name in ("final_loss", "best_loss", "steps_to_target", "diverged")}
+        optimizer, problem = study.bind(self.label, self.settings)
+        return Job(optimizer, problem, study.steps, self.seeds, study.dtype, study.device, study.target)

@@ -1,31 +1,124 @@
-from typing import Any
+"""Runs every combination of some settings, and resumes where an earlier run stopped."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, Unpack
 
 import numpy as np
+import pyarrow as pa
 
+from optlab.engine.draws import numbers_per_step
 from optlab.optimizers import Optimizer
 from optlab.problems.problem import Problem
-from optlab.specs.overrides import Overrides
-from optlab.specs.sources import Source
-from optlab.specs.swept import Split
-from optlab.sweeps.axes import read_axis
-from optlab.sweeps.batches import batches
-from optlab.sweeps.effects import make_plan
-from optlab.sweeps.plans import Grid
-from optlab.sweeps.study import Study
-from optlab.sweeps.tables import Columns, in_order
-from optlab_schedules import Schedule
+from optlab.specs.sources import Source, Spec
+from optlab.sweeps.batches import Batch, batches
+from optlab.sweeps.definitions import definition_of
+from optlab.sweeps.folders import FORMAT, claimed, folder_path
+from optlab.sweeps.options import Optimizers, SweepOptions, checked_options, plan_for
+from optlab.sweeps.pacing import Queue
+from optlab.sweeps.plans import Plan
+from optlab.sweeps.results import Results
+from optlab.sweeps.tables import with_definition
+from optlab.sweeps.workers import Workers, work_through, working_here
+from optlab_schedules.errors import SpecError
+lazy from optlab.sweeps.cluster import working_on
+lazy from optlab.sweeps.files import describes_a_sweep, with_file
+
+type Planned = Callable[[range], list[Batch]]
+
+_NOTES_KEPT = 20
 
 
-def sweep(optimizers: Any, problem: Any = "rosenbrock", *, grid: Any, steps: int = 1000, schedule: Any = None, overrides: Any = None, seed: int = 0, seeds: int = 1, dtype: Any = None, state_dtype: Any = None, compute_dtype: Any = None, device: str = "cpu", target: Any = None, progress: Any = None, **options: Any) -> Any:
-    specs = [s if isinstance(s, Optimizer) else Source.of(s) for s in (optimizers if isinstance(optimizers, list | tuple) else [optimizers])]
-    precision = {k: v for k, v in {"state": state_dtype, "compute": compute_dtype}.items() if v}
-    study = Study({s.name: s for s in specs}, problem if isinstance(problem, Problem) else Source.of(problem), schedule if isinstance(schedule, Schedule | None) else Source.of(schedule), steps, Overrides.of(overrides).values, options, precision, dtype or "float64", device, target)
-    plan = make_plan(study, Grid({n: read_axis(n, v) for n, v in grid.items()}, 1, seed, seeds))
-    pending, tables, columns = list(batches(plan, np.arange(plan.trials))), [], Columns(plan.grid)
-    while pending:
-        batch = pending.pop()
+def sweep(
+    optimizers: Optimizers,
+    problem: Spec | Problem | None = None,
+    grid: Mapping[str, Any] | None = None,
+    *,
+    load: bool = True,
+    **options: Unpack[SweepOptions],
+) -> pa.Table:
+    """Train each optimizer on the problem with every combination of the grid's values. Returns a row per trial.
+
+    `optimizers` is a spec, a list of them, or a sweep file. `grid` maps names, as `overrides` does, to a collection
+    of values or to text such as "geomspace(1e-4, 1, 50)" or "loguniform(1e-4, 1)". With `out`, trials are saved in
+    that folder as they finish, and the same call runs only those that it lacks. `load=False` then leaves the rows
+    there, for sweeps that do not fit in memory. The table's metadata holds the sweep's definition and notes.
+    """
+    given = sweep_options(optimizers, problem=problem, grid=grid, **options)
+    plan, path = plan_for(given), folder_path(given["out"]) if "out" in given else None
+    planned = lru_cache(maxsize=1)(lambda window: list(batches(plan, np.arange(window.start, window.stop))))
+    notes = _rehearse(plan, planned, thoroughly=path is not None)
+    definition, place = definition_of(plan, FORMAT, notes, whole=False), (plan.study.device, given.get("jobs"))
+    with (
+        working_on(given["cluster"], *place) if "cluster" in given else working_here(*place) as workers,
+        claimed(path, definition_of(plan, FORMAT, notes, whole=True)) if path else nullcontext() as folder,
+    ):
+        damaged = folder.set_aside_damaged() if folder else []
+        notes += [f"{name} is damaged, so its trials are run again" for name in damaged]
+        results = Results(plan, definition, folder)
+        if results.saved:
+            notes.append(f"{results.saved:,} of the {plan.trials:,} trials were in {path} already")
+        queue = Queue(_missing(plan, planned, results), plan.study.steps, paced=bool(path) or "cluster" in given)
         try:
-            tables.append(columns.rows(batch, plan.task(batch.block, batch.trials).run(None)))
-        except Split as split:
-            pending += batch.split(split.labels)
-    return in_order(tables)
+            _finish(plan, queue, workers, results, given.get("progress"))
+        except SpecError as error:
+            error.message += (
+                f" {results.saved:,} of {plan.trials:,} trials are saved; the same command runs the rest." * bool(path)
+            )
+            raise
+        table = results.table() if load or not path else pa.table({})
+    return with_definition(table, definition | {"notes": notes})
+
+
+def sweep_options(optimizers: Optimizers, **options: Any) -> dict[str, Any]:
+    """The keywords of `sweep` that are not None, checked; with those of a sweep file, if that is what is given."""
+    specs = optimizers if isinstance(optimizers, list | tuple) else [optimizers]
+    sources = [spec if isinstance(spec, Optimizer) else Source.of(spec) for spec in specs]
+    given = checked_options({name: value for name, value in options.items() if value is not None})
+    for source in sources:
+        if isinstance(source, Source) and not isinstance(source.content, str) and describes_a_sweep(source):
+            if len(sources) > 1:
+                raise SpecError(
+                    "this file describes a whole sweep. List the other optimizers in it.", place=source.name
+                )
+            return with_file(source, given)
+    return given | {"optimizers": sources}
+
+
+def _rehearse(plan: Plan, planned: Planned, *, thoroughly: bool) -> list[str]:
+    """Bind every trial, so that a bad value is refused before any work. Returns the notes."""
+    notes = dict.fromkeys(plan.notes)
+    for window in plan.windows():
+        for batch in planned(window):
+            notes |= dict.fromkeys(batch.notes if len(notes) < _NOTES_KEPT else ())
+    if thoroughly or len(plan.blocks) > 1:
+        for block in plan.blocks:
+            plan.task(block, np.array([block.first])).try_one_step()
+    if plan.grid.seeds > 1 and (problem := plan.study.built_problem) and not numbers_per_step(problem):
+        notes[f"{problem.name} has no noise, so every seed gives the same result"] = None
+    return list(notes)
+
+
+def _missing(plan: Plan, planned: Planned, results: Results) -> Iterator[Batch]:
+    for window in plan.windows():
+        if (missing := results.missing(window)).any():
+            left = (
+                replace(batch, trials=batch.trials[missing[batch.trials - window.start]]) for batch in planned(window)
+            )
+            yield from (batch for batch in left if batch.trials.size)
+
+
+def _finish(
+    plan: Plan, queue: Queue, workers: Workers, results: Results, progress: Callable[[float, float], None] | None
+) -> None:
+    def tick(under_way: int) -> None:
+        results.save_if_due()
+        if progress:
+            progress(results.finished * plan.study.steps + under_way, plan.trials * plan.study.steps)
+
+    try:
+        work_through(plan, queue, workers, results.keep, tick)
+    finally:
+        results.save()

@@ -1,5 +1,6 @@
 """The columns of a sweep's results."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from optlab.sweeps.batches import Batch
 from optlab.sweeps.plans import Grid
 from optlab.sweeps.study import Scores
 
+_METADATA_KEY = b"optlab"
 FIXED_COLUMNS = ("trial", "optimizer", "seed", "final_loss", "best_loss", "steps_to_target", "status")
 
 
@@ -50,6 +52,14 @@ def _typed(items: tuple[Any, ...]) -> pa.Array:
     if all(isinstance(item, tuple) and item and all(map(is_number, item)) for item in items):
         return pa.array([[float(number) for number in item] for item in items])
     return pa.array(items if all(isinstance(item, bool) for item in items) else [str(item) for item in items])
+
+
+def with_definition(table: pa.Table, definition: dict[str, Any]) -> pa.Table:
+    return table.replace_schema_metadata({_METADATA_KEY: json.dumps(definition)})
+
+
+def definition_in(table: pa.Table) -> dict[str, Any]:
+    return dict(json.loads((table.schema.metadata or {}).get(_METADATA_KEY, "{}")))
 
 
 def in_order(tables: list[pa.Table]) -> pa.Table:

@@ -1,0 +1,93 @@
+"""A sweep as JSON: enough to repeat it, and to tell it from any other."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+import optlab
+from optlab.specs.sources import Source
+from optlab.sweeps.effects import essence
+from optlab.sweeps.plans import Plan
+
+type Definition = dict[str, Any]
+
+_VALUES_SHOWN = 1000
+
+
+def definition_of(plan: Plan, format_version: int, notes: Iterable[str], *, whole: bool) -> Definition:
+    """Only what is under `sweep` must agree to resume. Unless `whole`, a long list of values is left out."""
+    study, grid = plan.study, plan.grid
+    bound = {label: study.bind(label, grid.point({})) for label in study.optimizers}
+    problem = next(iter(bound.values()))[1]
+    values = {
+        name: f"{axis.count} values"
+        if not whole and not isinstance(axis.written, str) and axis.count > _VALUES_SHOWN
+        else axis.written
+        for name, axis in grid.axes.items()
+    }
+    optimizers = []
+    for block in plan.blocks:
+        spec, optimizer = study.optimizers[block.label], bound[block.label][0]
+        entry = {"name": block.label, "spec": _described(spec, whole), "swept": block.names}
+        if any(isinstance(source, Source) and source.path for source in (spec, study.schedule)):
+            # A file may draw on other files, so its own text does not settle what it says.
+            entry["settings"] = [_numbers(built.settings) for built in (optimizer, optimizer.schedule)]
+        optimizers.append(entry)
+    sweep = {
+        "optimizers": optimizers,
+        "problem": _described(study.problem, whole),
+        "steps": study.steps,
+        "grid": [{"name": name, "values": written} for name, written in values.items()],
+        "samples": grid.samples,
+        "seed": grid.seed,
+        "seeds": grid.seeds,
+        "target": study.target,
+        "set": study.overrides,
+        "options": {
+            "schedule": _described(study.schedule, whole),
+            "dtype": study.dtype,
+            "state_dtype": study.state_dtype,
+            "compute_dtype": study.compute_dtype,
+            **study.options,
+        },
+    }
+    document = {
+        "format": format_version,
+        "optlab": optlab.__version__,
+        "trials": plan.trials,
+        "window": plan.window,
+        "sweep": sweep,
+        "problem": {"name": problem.name, "settings": problem.settings, "swept": study.built_problem is None},
+        "notes": list(notes),
+    }
+    return dict(json.loads(json.dumps(document, default=_as_data)))
+
+
+def _described(spec: Any, whole: bool) -> Any:
+    if not isinstance(spec, Source):
+        digest = {"digest": _digest(spec)} if spec and whole else {}
+        return spec and {"name": spec.name, "settings": spec.settings, **digest}
+    if isinstance(spec.content, str):
+        return spec.name
+    return {"name": spec.name, "content": spec.content}
+
+
+def _digest(built: Any) -> str:
+    return hashlib.sha256(json.dumps(essence(built), default=_as_data).encode()).hexdigest()[:16]
+
+
+def _numbers(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if isinstance(value, int | float | str | tuple)}
+
+
+def _as_data(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, bytes):
+        return value.decode("utf-8-sig", "backslashreplace")
+    if isinstance(value, Mapping):
+        return dict(value)
+    return getattr(value, "__qualname__", None) or getattr(value, "text", None) or repr(value)  # with no address
