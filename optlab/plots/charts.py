@@ -24,6 +24,8 @@ class Line(NamedTuple):
     dashed: bool = False
     when: Array = None
     """The step of each point, where that is not `x`. A gif draws the line in this order."""
+    guide: bool = False
+    """It is there to compare with, so it is dashed and takes no colour."""
 
 
 class Band(NamedTuple):
@@ -109,7 +111,9 @@ class Picture:
             layer.label
             for chart in self.charts
             for layer in chart.layers
-            if isinstance(layer, Line | Band) or (isinstance(layer, Points) and layer.marker == "dot")
+            if isinstance(layer, Band)
+            or (isinstance(layer, Line) and not layer.guide)
+            or (isinstance(layer, Points) and layer.marker == "dot")
         )
         return {label: i for i, label in enumerate(dict.fromkeys(labels))}
 

@@ -94,7 +94,7 @@ def _draw_on_axes_of_user(ax: Axes, chart: Chart, series: Mapping[str, int]) -> 
     """What is there stays in view and in the legend, colours go on from it, and ticks follow later changes."""
     before, used = ax.has_data(), sum(line.get_linestyle() != "None" for line in ax.lines)
     old = ax.get_xlim(), ax.get_ylim()
-    legend = {label: handle for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
+    legend = {label.replace(r"\$", "$"): handle for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
     view = scales(chart)
     _draw(ax, chart, view, {label: i + used for label, i in series.items()}, legend)
     for set_limits, scale, limits in zip((ax.set_xlim, ax.set_ylim), view, old, strict=True):
@@ -125,7 +125,7 @@ def _size(picture: Picture) -> tuple[float, float]:
     rows = -(-len(picture.charts) // columns)
     maps = any(chart.each(Contours) or chart.each(HeatMap) for chart in picture.charts)
     height = (4.4 if maps else 3.4) if rows == columns == 1 else (3.4 if maps or rows == 1 else 2.3) * rows
-    return max(7.0, 4.6 * columns), height + 0.3 * bool(picture.title) + 0.2 * -(-len(picture.series) // 2)
+    return max(7.0, 4.6 * columns), height + 0.3 * bool(picture.title)
 
 
 def _figure(picture: Picture, dpi: int) -> tuple[Figure, Drawn]:
@@ -157,6 +157,7 @@ def _fill(figure: Figure, picture: Picture) -> tuple[list[Axes], Drawn]:
         fit = max(characters // (max(map(len, legend)) + 6), 1)
         rows = -(-len(legend) // fit)
         _add_legend(figure, legend, loc="outside lower center", ncols=-(-len(legend) // rows), frameon=False)
+        figure.set_figheight(figure.get_figheight() + figure.legends[0].get_window_extent().height / figure.dpi)
     if any(chart.each(Mark) for chart in picture.charts):
         figure.draw_without_rendering()  # the room for captions depends on the layout
         for ax, chart, view in zip(axes, picture.charts, views, strict=True):
@@ -183,11 +184,12 @@ def _draw(ax: Axes, chart: Chart, view: tuple[Scale, Scale], series: Mapping[str
         match layer:
             case Line():
                 u, v, kept = shares(layer, across, up, _COLUMNS)
-                dashes = "--" if layer.dashed else _DASHES[series[label] // len(_COLOURS) % len(_DASHES)]
-                width = 1.5 if layer.when is None else next(widths)
+                dashes = "--" if layer.dashed or layer.guide else _DASHES[series[label] // len(_COLOURS) % len(_DASHES)]
+                width = 1.1 if layer.guide else 1.5 if layer.when is None else next(widths)
                 lone = "o" if np.isfinite(v).sum() == 1 else ""
                 (handle,) = ax.plot(across.value(u), up.value(v), c=colour, ls=dashes, lw=width, marker=lone, ms=3)
-                drawn.append((handle, np.asarray(layer.x if layer.when is None else layer.when)[kept]))
+                if not layer.guide:
+                    drawn.append((handle, np.asarray(layer.x if layer.when is None else layer.when)[kept]))
             case Band():
                 u = across.share(layer.x)
                 low, high = up.share(layer.low), up.share(layer.high)

@@ -135,7 +135,7 @@ class Overlay:
         length = self.length
         if every is None:
             stride = next(m * 10**p for p in range(17) for m in (1, 2, 5) if 20 * m * 10**p > length)
-            return np.unique([*range(0, length, stride), length - 1], sorted=True)
+            return np.append(np.arange(0, length - 1, stride), length - 1)
         if (rows := -(-length // checked("every", every, Steps))) > MAX_ROWS:
             raise SpecError(
                 f"that is {rows:,} rows, and a table may have {MAX_ROWS:,}. "

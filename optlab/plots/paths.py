@@ -13,7 +13,7 @@ from optlab_schedules.curves import Array
 
 _LEVELS = 16
 _GRID = 12, 240  # the fewest and the most points along a side
-_WORK = 2e8  # numbers read while working out the contours
+_WORK = 4e7  # numbers read while working out the contours
 
 
 class Plane(NamedTuple):
@@ -88,10 +88,10 @@ def _evenly_along(path: Array, count: int) -> Array:
 
 
 def _contours(problem: Problem, plane: Plane, low: Array, high: Array) -> Contours:
-    cost = _numbers_in(problem)
+    cost = problem.footprint + _numbers_in(problem)
     x, y = np.linspace(low, high, int(np.clip(np.sqrt(_WORK / cost), *_GRID))).T
     grid = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
-    chunks = np.array_split(grid, min(-(-len(grid) * cost // 2**22), len(grid)))
+    chunks = np.array_split(grid, min(-(-len(grid) * problem.footprint // 2**18), len(grid)))
     values = np.concat([_losses(problem, plane.origin + chunk @ plane.directions) for chunk in chunks])
     return Contours(x, y, values.reshape(len(y), len(x)), _levels(values[np.isfinite(values)]))
 
@@ -101,10 +101,10 @@ def _losses(problem: Problem, points: Array) -> Array:
 
 
 def _numbers_in(problem: Problem) -> int:
-    """Roughly what one loss costs."""
+    """Its data, all of which a loss reads."""
     parts = vars(problem).values()
     inner = sum(_numbers_in(part) for part in parts if isinstance(part, Problem))
-    return inner or problem.size + sum(part.size for part in parts if isinstance(part, np.ndarray))
+    return inner + sum(part.size for part in parts if isinstance(part, np.ndarray))
 
 
 def _levels(values: Array) -> Array:
@@ -122,7 +122,7 @@ def _along_a_line(runs: Sequence[Run], x: Array, minima: Array, name: str) -> Ch
         Line(run.history.params[:, 0, 0], run.history.loss[:, 0], run.label, when=run.history.step) for run in runs
     ]
     layers += [Points(run.outcome.params[:1, 0], run.outcome.final_loss[:1], run.label, "end") for run in runs]
-    layers += [Line(x, graph, "loss", dashed=True, when=np.zeros_like(x))]
+    layers += [Line(x, graph, "loss", guide=True)]
     layers += [Points(runs[0].history.params[:1, 0, 0], runs[0].history.loss[:1, 0], "start", "ring")]
     if len(minima):
         layers.append(Points(minima[:, 0], _losses(problem, minima), "minimum", "star"))

@@ -9,18 +9,24 @@ from optlab.plots.scales import Scale
 from optlab_schedules.curves import Array
 
 
+def distinct(values: Array) -> Array:
+    """As `np.unique`, which imports numpy.ma and so would add a tenth to the time of a plot."""
+    ordered = np.sort(values, kind="stable")
+    return ordered[np.diff(ordered, prepend=-1) > 0]
+
+
 def extremes(x: Array, y: Array, columns: int) -> Array:
     """The indices that draw the same as all: each column's ends, its lowest and highest point, and a gap's edges."""
     if len(x) <= 4 * columns or not x[-1] > x[0] or not (x[1:] >= x[:-1]).all():
         return np.arange(len(x))
-    starts = np.unique(np.searchsorted(x, np.linspace(x[0], x[-1], columns, endpoint=False)))
+    starts = distinct(np.searchsorted(x, np.linspace(x[0], x[-1], columns, endpoint=False)))
     lengths, finite = np.diff(starts, append=len(x)), np.isfinite(y)
     y = y if finite.all() else np.where(finite, y, np.nan)
     wanted = [y == np.repeat(pick.reduceat(y, starts), lengths) for pick in (np.fmin, np.fmax)]
     keep = [starts, starts + lengths - 1]
     kinds = [found for found in map(np.flatnonzero, (*wanted, ~finite)) if found.size]
     keep += [found[np.minimum(np.searchsorted(found, starts), found.size - 1)] for found in kinds]
-    return np.unique(np.concat(keep))
+    return distinct(np.concat(keep))
 
 
 def shares(line: Line, across: Scale, up: Scale, columns: int) -> tuple[Array, Array, Array]:
@@ -52,7 +58,7 @@ def trace(u: Array, v: Array, columns: int, rows: int) -> Array:
         enter = np.fmax.reduce(np.fmin(*crossings), initial=0)
         leave = np.fmin.reduce(np.fmax(*crossings), initial=1)
         lengths = np.abs(move * [[columns], [rows]]).max(axis=0) * (leave - enter)
-    counts = np.where(lengths > 0, np.ceil(lengths) + 1, 0).astype(int)
+    counts = np.where(lengths > 0, np.ceil(lengths) + 2, 0).astype(int)
     segment = np.repeat(np.arange(len(counts)), counts)
     progress = (np.arange(counts.sum()) - (np.cumsum(counts) - counts)[segment]) / (counts[segment] - 1)
     along = enter[segment] + progress * (leave - enter)[segment]

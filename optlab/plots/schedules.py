@@ -8,7 +8,7 @@ import numpy as np
 
 from optlab.plots.charts import Axis, Chart, Layer, Line, Mark, Picture
 from optlab.plots.overlays import Column, Overlay, gap_note, overlay
-from optlab.plots.raster import extremes
+from optlab.plots.raster import distinct, extremes
 from optlab.plots.scales import number
 from optlab.specs.checks import checked
 from optlab.specs.parameters import Steps
@@ -68,8 +68,7 @@ def _telling_steps(curve: Curve, length: int) -> Array:
 
 
 def _within(length: int, *steps: Array) -> Array:
-    ordered = np.sort(np.clip(np.floor(np.concat(steps)), 0, length - 1), kind="stable")
-    return ordered[np.diff(ordered, prepend=-1) > 0]
+    return distinct(np.clip(np.floor(np.concat(steps)), 0, length - 1))
 
 
 def picture(drawn: Sequence[Outline], log: bool = False) -> Picture:

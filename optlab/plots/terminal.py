@@ -125,7 +125,7 @@ class _Panel:
 
     def line(self, line: Line) -> Array:
         covered = trace(*shares(line, self.across, self.up, 4 * self.columns)[:2], 2 * self.columns, 4 * self.rows)
-        if line.dashed:
+        if line.dashed or line.guide:
             covered[:, 2::4] = covered[:, 3::4] = False
         return self.dots(covered, line.label)
 
@@ -135,7 +135,7 @@ class _Panel:
         for label, cells in drawn:
             free = cells & (self.characters == " ")
             alone = free & (crowd == 1)
-            if label and len(places := np.argwhere((alone if alone.any() else free).T)):
+            if label and label in self.series and len(places := np.argwhere((alone if alone.any() else free).T)):
                 i, count = self.series[label], min(len(places) // 25 + 1, 3)
                 along = (np.arange(count) + (0.5 + 0.382 * i) % 1 * 0.8 + 0.1) / count
                 columns, rows = places[(along * len(places)).astype(int)].T
@@ -186,6 +186,7 @@ def _legend(picture: Picture) -> Iterator[str]:
             key = _KEYS[i % len(_KEYS)] if len(series) > 1 else "─"
             yield f"{_tinted(f'─{key}─', _colour(label, series))} {printable(label)}"
     for chart in picture.charts:
+        yield from (f"⠒ ⠒ {printable(line.label)}" for line in chart.each(Line) if line.guide and line.label)
         for points in chart.each(Points):
             if points.label and points.label not in series:
                 yield f"{_symbol(points, series)} {printable(points.label)}"
@@ -202,7 +203,8 @@ def _flowed(entries: list[str], width: int) -> list[str]:
 
 
 def _symbol(points: Points, series: Mapping[str, int]) -> str:
-    return _MARKERS.get(points.marker) or (_KEYS[series[points.label] % len(_KEYS)] if len(series) > 1 else "•")
+    numbered = len(series) > 1 and points.label in series
+    return _MARKERS.get(points.marker) or (_KEYS[series[points.label] % len(_KEYS)] if numbered else "•")
 
 
 def _colour(label: str, series: Mapping[str, int]) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 from optlab.engine.devices import array_module
 from optlab.engine.loop import Job
 from optlab.engine.rounding import with_types
-from optlab.engine.training import Floats, train
+from optlab.engine.training import Floats, History, Outcome, train
 from optlab.optimizers import Optimizer
 from optlab.plots.labels import short_labels
 from optlab.plots.overlays import listed
@@ -24,6 +24,7 @@ from optlab.specs.overrides import Overrides
 from optlab.specs.parameters import Count, Steps
 from optlab.specs.request import RunOptions
 from optlab.specs.sources import Source, Spec
+from optlab.specs.swept import Split
 from optlab_schedules import Schedule, SpecError
 lazy from optlab.runs.tuning import Tuning, tuned
 lazy from optlab.sweeps.sweeping import sweep
@@ -121,11 +122,29 @@ def race(
     for entrant, label, job in zip(entrants, _labels(entrants, tune), jobs, strict=True):
         if tuning := tuning_of(entrant, meter.next_part()) if tune else None:
             job, label = replace(job, optimizer=build(entrant, tuning.lr)), f"{label} at {tuning.lr:g}"
-        outcome = train(job, progress=meter.next_steps(steps))
+        outcome = _trained(job, meter.next_steps(steps))
         notes = (*task.notes, *job.optimizer.notes, *(tuning.notes(label) if tuning else ()))
         names = entrant.optimizer.name, entrant.schedule.name if entrant.schedule else None
         runs.append(Run(*names, label, job, outcome, tuning, notes))
     return Race(runs)
+
+
+def _trained(job: Job, progress: Callable[[float], None]) -> Outcome:
+    try:
+        return train(job, progress=progress)
+    except Split:  # sparse gradients: each seed touches rows of its own
+        alone = (replace(job, seeds=seeds) for seeds in np.split(job.seeds, job.trials))
+        work, report = job.steps * job.trials, lambda more: progress(more / job.trials)
+        return _side_by_side([train(each, work=work, progress=report) for each in alone])
+
+
+def _side_by_side[T: (Outcome, History)](parts: Sequence[T]) -> T:
+    joined: dict[str, Any] = {}
+    for name, first in vars(parts[0]).items():
+        if name != "step" and first is not None:
+            values = [getattr(part, name) for part in parts]
+            joined[name] = _side_by_side(values) if isinstance(first, History) else np.concat(values, axis=-1)
+    return replace(parts[0], **joined)
 
 
 def _at_most(name: str, count: int, limit: int) -> int:
@@ -186,7 +205,7 @@ class _Meter:
         self.part += 1
         return self._reached
 
-    def next_steps(self, steps: int) -> Callable[[int], None]:
+    def next_steps(self, steps: int) -> Callable[[float], None]:
         """A function to call with each further number of steps."""
         self.part += 1
         self.done = self.part

@@ -1,0 +1,45 @@
+"""Everyday commands from a cold start, against `python -c "import numpy, click"`. The aim is at most 2x.
+
+Usage: python benchmarks/startup.py [ROUNDS]
+"""
+
+import shlex
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+COMMANDS = [
+    "schedule plot 'cosine(lr=3e-4, warmup=0.05)' --steps 100000",
+    "schedule plot 'cosine(lr=3e-4, warmup=0.05)' --steps 1e9",
+    "schedule plot examples/resnet50.yaml",
+    "schedule table 'torch.CosineAnnealingLR(optimizer, 100000)' --lr 0.1",
+    "schedule check examples/resnet50.yaml",
+    "step 'torch.AdamW(params, lr=0.1)' --params 1,2 --grads 0.1,0.2",
+    "diff 'torch.Adam(params, lr=0.1)' 'optax.adam(0.1)'",
+    "describe torch.AdamW",
+]
+
+
+def seconds(arguments: list[str]) -> float | None:
+    """None if it failed. A status of 1 is an answer: a finding or a difference."""
+    began = time.perf_counter()
+    result = subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, check=False)
+    taken = time.perf_counter() - began
+    return taken if result.returncode in (0, 1) and b"Traceback" not in result.stderr else None
+
+
+def main(rounds: int) -> None:
+    """Takes turns, and keeps each one's quickest, so that a busy moment does not count against one alone."""
+    peer = "python -c 'import numpy, click'"
+    runs = {peer: shlex.split(peer)[1:]} | {f"optlab {c}": ["-m", "optlab_cli", *shlex.split(c)] for c in COMMANDS}
+    times = [{name: seconds(arguments) for name, arguments in runs.items()} for _ in range(rounds)]
+    best = {name: min((each[name] for each in times if each[name]), default=None) for name in runs}
+    print("| Command | ms | Ratio |\n|---|---|---|")
+    for name, taken in best.items():
+        print(f"| `{name}` | {taken * 1000:.0f} | {taken / best[peer]:.2f} |" if taken else f"| `{name}` | failed | |")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 15)
