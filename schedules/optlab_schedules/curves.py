@@ -328,8 +328,6 @@ class Join(Curve):
 
     pieces: tuple[Curve, ...]
     boundaries: tuple[float, ...]
-    declared: bool = False
-    """The boundaries are restarts, and not seams where the pieces were meant to meet."""
 
     def __call__(self, n: Array) -> Array:
         ends = (*self.boundaries, np.inf)

@@ -11,6 +11,7 @@ import numpy as np
 
 from optlab_schedules.curves import (
     Array,
+    Clamp,
     Constant,
     Cosine,
     Curve,
@@ -153,15 +154,18 @@ class Along(Edit):
         return UNCHANGED if self.first is None else self(np.float64(0))
 
     def since(self, k: float) -> Curve:
+        if k >= self.last:
+            return Constant(1.0)
         now = self.profile(np.float64(k))
-        return shifted(self.profile, -k) / np.where(now == 0, np.inf, now)[()] if self.last > k else Constant(1.0)
+        held = self.profile if self.last == np.inf else Clamp(self.profile, high=np.floor(self.last))
+        return shifted(held, -k) / np.where(now == 0, np.inf, now)[()]
 
 
 @dataclass(frozen=True)
 class Anneal(Along):
     """Along a cosine that reaches the floor after `length` ticks, and then climbs as if from the base rate."""
 
-    profile: Curve = field(init=False, repr=False)
+    profile: Curve = field(init=False, repr=False, compare=False)
     first: None = field(init=False, repr=False, default=None)
     length: float
 

@@ -27,6 +27,8 @@ class Watcher:
     least_change: float = 0.0
     begin: float = 0
     end: float = np.inf
+    ramp: float = 0.0
+    """What each of the first `begin` looks adds to the rate: a warmup."""
     updates: int = 1
 
     def start(self) -> State:
@@ -43,15 +45,19 @@ class Watcher:
         new = self.react(state, loss, np.where)
         if self.updates != 1 or self.begin or self.end < np.inf:
             looks = np.floor((n + 1) / self.updates)
-            due = (looks * self.updates == n + 1) & (looks > self.begin) & (looks <= self.end)
-            new = {name: np.where(due, value, state[name]) for name, value in new.items()}
+            due = looks * self.updates == n + 1
+            heeded = due & (looks > self.begin) & (looks <= self.end)
+            new = {name: np.where(heeded, value, state[name]) for name, value in new.items()}
+            new["rate"] = np.where(due & (looks <= self.begin), state["rate"] + self.ramp, new["rate"])
         state.update(new)
 
     def replay(self, losses: Sequence[float]) -> Curve:
         """The rates that follow from these losses, one for each look. Past them the rate is not known."""
         state, boundaries, rates = self.start(), [], [self.rate]
         for look, loss in enumerate(losses):
-            if self.begin <= look < self.end:
+            if look < self.begin:
+                state["rate"] = state["rate"] + self.ramp
+            elif look < self.end:
                 state = self.react(state, loss, lambda test, yes, no: yes if test else no)
             if state["rate"] != rates[-1]:
                 boundaries.append(look + 1)

@@ -1,7 +1,7 @@
 """The rate that several edits leave between them: a closed form where there is one, and otherwise a scan."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import mul
 
@@ -100,8 +100,10 @@ def _closed_form(turns: list[Turn], n: float, before: float, rate: float) -> tup
 
     edit, k = turns[0].edit, turns[0].clock(n)
     if len(turns) == 1 and isinstance(edit, Anneal) and n % turns[0].every == 0:
-        climbs = edit.bottom(k - 1) == k - 1 and _same(before, edit.floor) and k > 0
-        if climbs or (k == 0 and _same(rate, edit.base)):
+        if k == 0:
+            fails = np.inf if _same(rate, edit.base) else n + (edit.bottom(0) + 1) * turns[0].every
+            return turns[0].from_update(n, replace(edit, base=rate).undisturbed()), fails
+        if edit.bottom(k - 1) == k - 1 and _same(before, edit.floor):
             return turns[0].from_update(n, shifted(edit.undisturbed(), -k)), np.inf
 
     factors = [turn.edit.since(turn.clock(n)) for turn in turns]
@@ -157,7 +159,7 @@ class Scan(Curve):
     def __call__(self, n: Array) -> Array:
         if np.max(n, initial=0) > MAX_SCAN:
             raise SpecError(
-                f"this schedule has no closed form, and optlab follows it for at most {MAX_SCAN:,} steps. Ask for fewer."
+                f"this schedule has no closed form, and is followed for at most {MAX_SCAN:,} steps. Ask for fewer."
             )
         steps, columns = np.broadcast_arrays(np.maximum(np.asarray(n), 0).astype(int), self._trials)
         blocks, rows = np.divmod(steps.ravel(), _BLOCK)

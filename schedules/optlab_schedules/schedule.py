@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, overload
+lazy import importlib
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +37,8 @@ class Schedule:
     curve: Curve
     momentum: Curve | None = None
     """What a one-cycle or cyclic schedule sets the optimizer's momentum to."""
+    beta2: float | None = None
+    """What it sets the second of the optimizer's betas to. It then leaves an optimizer that has no betas alone."""
     feedback: Feedback | None = None
     """Takes the curve's place where the rate follows the loss."""
     groups: tuple[Schedule, ...] = ()
@@ -64,6 +67,18 @@ class Schedule:
     def __call__(self, n: Any) -> Any:
         rates = values_at(self.curve, _checked_steps(n))
         return rates if rates.ndim else float(rates)
+
+    def plot(self, ax: Any = None, *, steps: int | None = None, log: bool = False) -> Any:
+        """Draw it on matplotlib axes, or on a new figure. Returns the axes."""
+        return _picture_of()([self], steps=steps, log=log).plot(ax)
+
+    def _repr_png_(self) -> Any:
+        return _picture_of()([self])._repr_png_()
+
+
+def _picture_of() -> Any:
+    """Drawing belongs to the layer above, which is looked up only when it is asked for."""
+    return importlib.import_module("optlab.plots.schedules").picture_of
 
 
 def values_at(curve: Curve, n: Array) -> NDArray[np.float64]:

@@ -103,7 +103,7 @@ def cosine_decay_restarts(
     alpha: NonNegative = 0.0,
     name: Ignored = None,
 ) -> Schedule:
-    """Cosines, each t_mul times as long and m_mul times as high above the floor. Only here do they double by default."""
+    """Cosines, each t_mul times as long and m_mul times as high above the floor. They double by default."""
     floor = alpha * initial_learning_rate
     if t_mul < 1:
         note(f"the cycles shrink to nothing by step {first_decay_steps / (1 - t_mul):.0f}; later rates are NaN")
@@ -127,9 +127,7 @@ def reduce_lr_on_plateau(
 ) -> Schedule:
     """Drops after `patience` looks with no improvement, one sooner than torch's, and its threshold is absolute."""
     if mode == "auto" and not monitor.endswith(("loss", "accuracy")):
-        raise SpecError(
-            f"only the model knows whether {monitor} should rise. Write mode='min' or 'max'.", argument="mode"
-        )
+        raise SpecError(f"is a higher {monitor} better? Write mode='min' or mode='max'.", argument="mode")
     plateau = Plateau(
         rate=optimizer,
         factor=factor,

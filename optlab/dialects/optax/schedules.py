@@ -100,9 +100,8 @@ def cosine_decay_schedule(
     init_value: Rate, decay_steps: Positive, alpha: NonNegative = 0.0, exponent: float = 1.0
 ) -> Schedule:
     """Half a cosine from init_value to alpha * init_value; torch's climbs again, and this one holds."""
-    return Schedule(
-        Decay(init_value, alpha * init_value, decay_steps, Cosine() ** exponent), horizon=whole(decay_steps)
-    )
+    decay = Decay(init_value, alpha * init_value, decay_steps, Cosine() ** exponent)
+    return Schedule(decay, horizon=whole(decay_steps))
 
 
 @dialect(PATH + "piecewise_interpolate_schedule")
@@ -206,7 +205,7 @@ def sgdr_schedule(cosine_kwargs: list[dict[str, Any]]) -> Schedule:
     binder = Binder(Request("schedule"))
     cycles = [binder.bind(Call(PATH + "warmup_cosine_decay_schedule").given(**kwargs)) for kwargs in cosine_kwargs]
     *restarts, end = accumulate(cycle.settings["decay_steps"] for cycle in cycles)
-    curve = Join(tuple(cycle.curve for cycle in cycles), tuple(restarts), declared=True)
+    curve = Join(tuple(cycle.curve for cycle in cycles), tuple(restarts))
     return Schedule(curve, horizon=whole(end), warmup=cycles[0].warmup)
 
 

@@ -180,7 +180,7 @@ def one_cycle(
     steps: RunLength,
     momentum: tuple[Beta, Beta] | None = None,
 ) -> Schedule:
-    """Smith & Topin 2018: up over a long warmup, then down a cosine. `momentum=(0.95, 0.85)` cycles it the other way."""
+    """Smith & Topin 2018: up over a long warmup, then down a cosine. `momentum=(0.95, 0.85)` goes the other way."""
     rates = cosine(lr, warmup, end, steps=steps)
     if momentum is None:
         return rates

@@ -214,9 +214,7 @@ def cosine_annealing_warm_restarts(
 ) -> Schedule:
     """Cosines from the rate to eta_min, the first T_0 long and each T_mult times as long as the one before."""
     if last_epoch + 1 >= T_0 * (1 + T_mult):
-        message = (
-            "Paddle loses its place if last_epoch is past the second cycle. Restore the scheduler's state instead."
-        )
+        message = "Paddle loses its place if last_epoch is past the second cycle. Restore its state instead."
         raise SpecError(message, argument="last_epoch")
     return _schedule(Repeat(Decay(learning_rate, eta_min, T_0, Cosine()), T_0, T_mult), last_epoch)
 
