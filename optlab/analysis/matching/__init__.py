@@ -1,0 +1,1 @@
+"""Whether a log follows a curve, why it does not, and which curve it follows instead."""
