@@ -1,7 +1,7 @@
 """Arithmetic in a chosen floating-point type, on any device."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -11,6 +11,7 @@ lazy import ml_dtypes
 
 from optlab.arrays import Array
 from optlab_schedules.errors import SpecError, brief
+lazy from optlab.optimizers import Optimizer
 
 DTYPES = ("float64", "float32", "float16", "bfloat16")
 
@@ -20,6 +21,19 @@ def dtype_named(name: str) -> np.dtype[Any]:
     if name not in DTYPES:
         raise SpecError(f"the type is {brief(repr(name))}, but must be one of {', '.join(DTYPES)}.")
     return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+
+
+def with_types(optimizer: Optimizer, state_dtype: str | None = None, compute_dtype: str | None = None) -> Optimizer:
+    """The optimizer with its slots kept, and its arithmetic done, in these types. None leaves either as it is."""
+    given: dict[str, Any] = {"state": state_dtype, "compute": compute_dtype}
+    if not (types := {role: dtype_named(str(name)).name for role, name in given.items() if name is not None}):
+        return optimizer
+    latest = optimizer.latest
+    return replace(
+        optimizer,
+        precision=replace(optimizer.precision, **types),
+        latest=latest and (lambda: with_types(latest(), state_dtype, compute_dtype)),
+    )
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,8 @@ class Arithmetic:
         return self.dtype if self.dtype.itemsize >= 4 else np.dtype(np.float32)
 
     def enter(self, array: Array) -> Array:
+        if isinstance(array, Operand) and not isinstance(array, Rounded):
+            return array.astype(self.dtype)
         array = self.xp.asarray(self.leave(array))
         if self.xp is np and self.dtype == np.float64:
             return array.astype(np.float64, copy=False)
@@ -68,7 +84,41 @@ class Arithmetic:
         return Rounded(self.round(value) if value.dtype.kind == "f" else value, self)
 
 
-class Rounded(np.lib.mixins.NDArrayOperatorsMixin):
+class Operand(np.lib.mixins.NDArrayOperatorsMixin):
+    """Stands in for an array in a rule, and hands every operation on it to `apply`."""
+
+    __slots__ = ()
+    outermost = False
+    """Other stand-ins leave an operation to this one."""
+
+    def apply(self, function: Callable[..., Any], operands: Any, keywords: Any) -> Any:
+        raise NotImplementedError
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.apply(index_into, (self,), {"index": index})
+
+    def astype(self, dtype: np.dtype[Any]) -> Any:
+        return self.apply(as_type, (self,), {"dtype": dtype})
+
+    def __bool__(self) -> bool:
+        raise TypeError("a rule may branch on its settings only; use np.where")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, out: Any = None) -> Any:
+        return self.apply(getattr(ufunc, method) if method != "__call__" else ufunc, operands, {})
+
+    def __array_function__(self, function: Callable[..., Any], types: Any, operands: Any, keywords: Any) -> Any:
+        return self.apply(function, operands, keywords)
+
+
+def index_into(array: Array, index: Any) -> Array:
+    return array[index]
+
+
+def as_type(array: Array, dtype: np.dtype[Any]) -> Array:
+    return array.astype(dtype)
+
+
+class Rounded(Operand):
     """An array whose every operation is done in one `Arithmetic`."""
 
     __slots__ = ("arithmetic", "array")
@@ -84,17 +134,5 @@ class Rounded(np.lib.mixins.NDArrayOperatorsMixin):
     def ndim(self) -> int:
         return len(self.shape)
 
-    def __getitem__(self, index: Any) -> Rounded:
-        return Rounded(self.array[index], self.arithmetic)
-
-    def __bool__(self) -> bool:
-        raise TypeError("a rule may branch on its settings only; use np.where")
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, out: Any = None) -> Any:
-        return self._apply(getattr(ufunc, method) if method != "__call__" else ufunc, operands, {})
-
-    def __array_function__(self, function: Callable[..., Any], types: Any, operands: Any, keywords: Any) -> Any:
-        return self._apply(function, operands, keywords)
-
-    def _apply(self, function: Callable[..., Any], operands: Any, keywords: Any) -> Any:
+    def apply(self, function: Callable[..., Any], operands: Any, keywords: Any) -> Any:
         return self.arithmetic.result(function(*map(self.arithmetic.operand, operands), **keywords))

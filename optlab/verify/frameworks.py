@@ -1,0 +1,45 @@
+"""Which frameworks have a convention, found by building their optimizers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+
+from optlab.optimizers import Optimizer
+from optlab.rules.decay import CoupledDecay, DecoupledDecay
+from optlab.rules.rule import Rule
+from optlab.specs import building, registry
+from optlab.verify.parts import parts
+from optlab_schedules.errors import SpecError
+
+_MOST_NAMED = 4
+_FEATURES = ({}, {"momentum": 0.9}, {"weight_decay": 0.1})
+
+
+@cache
+def _built() -> list[tuple[registry.Entry, Optimizer]]:
+    def variants(entry: registry.Entry) -> Iterator[Optimizer]:
+        for feature in _FEATURES:
+            with suppress(SpecError):
+                if feature.keys() <= entry.parameters.keys():
+                    yield building.optimizer(entry.name, overrides=feature, lr=0.1)
+
+    entries = (e for e in registry.entries() if e.kind == "optimizer" and e.framework != registry.OWN and not e.plugin)
+    order = ["torch", "keras", "optax"]
+    ranked = sorted(entries, key=lambda e: order.index(e.framework) if e.framework in order else len(order))
+    return [(entry, optimizer) for entry in ranked for optimizer in variants(entry)]
+
+
+def _algorithm(optimizer: Optimizer) -> list[type]:
+    rules = (part for part in parts(optimizer) if isinstance(part, Rule))
+    return [type(rule) for rule in rules if not isinstance(rule, CoupledDecay | DecoupledDecay)]
+
+
+def who_has(like: Optimizer, tests: Sequence[Callable[[Optimizer], bool]]) -> list[str]:
+    """One name from each framework that has the same algorithm with those conventions."""
+    algorithm = _algorithm(like)
+    names: dict[str, list[str]] = {}
+    for entry, optimizer in _built():
+        if _algorithm(optimizer) == algorithm and all(test(optimizer) for test in tests):
+            names.setdefault(entry.framework, []).append(entry.name)
+    stem = algorithm[-1].__name__.lower()
+    return [min(each, key=lambda name: (stem not in name.lower(), len(name))) for each in names.values()][:_MOST_NAMED]
