@@ -53,19 +53,19 @@ def _bound(plan: Plan, pending: list[Batch]) -> Iterator[Batch]:
         if not batch.trials.size:
             continue
         block = batch.block
-        # One trial first: it tells how many fit in memory, and an error then quotes a value and not a range.
-        optimizer, problem = plan.study.bind(block.label, block.settings(batch.trials, plain=True))
+        # One trial's problem first, as it tells how many fit in memory.
+        problem = plan.study.built_problem or plan.study.bind(block.label, block.settings(batch.trials[:1]))[1]
         if len(by_seed := _by_seed(batch, problem)) > 1:
             pending += reversed(by_seed)
             continue
         trials, numbers = _ROOM["cpu" if plan.study.device == "cpu" else "gpu"]
         most = min(max(numbers // problem.footprint, 1), trials)
-        batch = replace(batch, size=problem.footprint, most=most, notes=(*optimizer.notes, *problem.notes))
+        batch = replace(batch, size=problem.footprint, most=most)
         if plan.study.built_problem is None:  # binding a swept problem takes memory too
             batch, rest = batch.cut(most)
             pending.append(rest)
         try:
-            plan.study.bind(block.label, block.settings(batch.trials))
+            optimizer, problem = plan.study.bind(block.label, block.settings(batch.trials))
         except Split as split:
             pending += reversed(batch.split(split.labels))
         except SpecError:
@@ -73,7 +73,7 @@ def _bound(plan: Plan, pending: list[Batch]) -> Iterator[Batch]:
                 raise
             pending += reversed(batch.cut(len(batch.trials) // 2))  # find the trial at fault
         else:
-            yield batch
+            yield replace(batch, notes=(*optimizer.notes, *problem.notes))
 
 
 def _by_seed(batch: Batch, problem: Problem) -> list[Batch]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import optlab
+from optlab.problems.problem import Problem
 from optlab.specs.sources import Source
 from optlab.sweeps.effects import essence
 from optlab.sweeps.plans import Plan
@@ -20,8 +21,7 @@ _VALUES_SHOWN = 1000
 def definition_of(plan: Plan, format_version: int, notes: Iterable[str], *, whole: bool) -> Definition:
     """Only what is under `sweep` must agree to resume. Unless `whole`, a long list of values is left out."""
     study, grid = plan.study, plan.grid
-    bound = {label: study.bind(label, grid.point({})) for label in study.optimizers}
-    problem = next(iter(bound.values()))[1]
+    problem = plan.blocks[0].example[1]
     values = {
         name: f"{axis.count} values"
         if not whole and not isinstance(axis.written, str) and axis.count > _VALUES_SHOWN
@@ -30,7 +30,7 @@ def definition_of(plan: Plan, format_version: int, notes: Iterable[str], *, whol
     }
     optimizers = []
     for block in plan.blocks:
-        spec, optimizer = study.optimizers[block.label], bound[block.label][0]
+        spec, optimizer = study.optimizers[block.label], block.example[0]
         entry = {"name": block.label, "spec": _described(spec, whole), "swept": block.names}
         if any(isinstance(source, Source) and source.path for source in (spec, study.schedule)):
             # A file may draw on other files, so its own text does not settle what it says.
@@ -76,7 +76,10 @@ def _described(spec: Any, whole: bool) -> Any:
 
 
 def _digest(built: Any) -> str:
-    return hashlib.sha256(json.dumps(essence(built), default=_as_data).encode()).hexdigest()[:16]
+    """A problem may be any Python function, which is known only by its name and its first loss."""
+    with np.errstate(all="ignore"):
+        loss = built.loss(list(built.start.values())) if isinstance(built, Problem) else None
+    return hashlib.sha256(json.dumps([essence(built), loss], default=_as_data).encode()).hexdigest()[:16]
 
 
 def _numbers(settings: Mapping[str, Any]) -> dict[str, Any]:

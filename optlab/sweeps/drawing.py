@@ -32,16 +32,17 @@ class Cells:
     axis: Axis
 
     @staticmethod
-    def of(name: str, span: Span, bins: int, *, scattered: bool) -> Cells:
-        if span.count and (span.levels is None or (scattered and len(span.levels) > bins)):
+    def of(name: str, span: Span, bins: int, *, on_a_map: bool, drawn: bool) -> Cells:
+        if span.count and (span.levels is None or (drawn and on_a_map and len(span.levels) > bins)):
             edges = (np.geomspace if span.log else np.linspace)(span.low, span.high, 2 * bins + 1)
             return Cells(name, span, None, edges[1::2], Axis(name, span.log))
         levels = sorted(span.levels or ()) if span.count else list(span.levels or ())
         if span.count:
             gaps = np.diff(np.log(levels) if span.log else levels)
-            if len(levels) > _MOST_NAMED or not gaps.size or gaps.max() <= 4 * gaps.min():
+            uneven = 1 < len(levels) <= _MOST_NAMED and gaps.max() > 4 * gaps.min()
+            if not (uneven or (on_a_map and len(levels) <= _MOST_NAMED // 2)):
                 return Cells(name, span, levels, np.array(levels), Axis(name, span.log))
-        names = [level if isinstance(level, str) else number(level, 6) for level in levels]
+        names = [level if isinstance(level, str) else number(level, 4) for level in levels]
         return Cells(name, span, levels, np.arange(len(levels), dtype=float), Axis(name, names=names))
 
     def places(self, column: Any) -> NDArray[np.int64]:
@@ -129,8 +130,8 @@ def draw(
 
 def _cells(name: str, span: Span, shown: list[str], drawn: set[str]) -> Cells:
     """Random values get bins wide enough that few are empty."""
-    along = span.count ** (1 / len(shown)) / 2 if name in drawn else span.count
-    return Cells.of(name, span, int(np.clip(along, 4, 128)), scattered=name in drawn and len(shown) > 1)
+    along = span.count ** (1 / len(shown)) / 3 if name in drawn else span.count
+    return Cells.of(name, span, int(np.clip(along, 4, 128)), on_a_map=len(shown) > 1, drawn=name in drawn)
 
 
 def _spans_decades(values: Floats) -> bool:

@@ -3,12 +3,13 @@
 import random
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
-from functools import partial
+from functools import cache, partial
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
 
-from optlab.specs.overrides import Overrides
+from optlab.specs.overrides import Gaps, Overrides
 from optlab.sweeps.plans import Block, Grid, Plan
 from optlab.sweeps.study import Study
 from optlab_schedules.errors import SpecError, brief
@@ -22,20 +23,26 @@ def make_plan(study: Study, grid: Grid, used: set[str]) -> Plan:
 
     `used` are the overrides that have reached a spec which the caller built beforehand.
     """
-    overrides = Overrides({**study.overrides, **grid.point({})})
-    overrides.used |= used - grid.axes.keys()
-    builders = [study.bind_problem, *(partial(study.bind_optimizer, label) for label in study.optimizers)]
-    (problem, of_problem), *optimizers = overrides.gather(partial(_reached, build, overrides) for build in builders)
+    stray = None
+    try:
+        (problem, of_problem), *optimizers = _first_trials(study, grid, used - grid.axes.keys())
+    except Gaps as error:  # a name may reach a spec only at other values, as a config's optimizer.sgd.momentum does
+        stray = error
+        try:
+            (problem, of_problem), *optimizers = _first_trials(study, grid, used | grid.axes.keys())
+        except Gaps:
+            raise error from None
     if not of_problem & grid.axes.keys():
         study = replace(study, built_problem=problem)
     blocks: list[Block] = []
-    for label, (_, reached) in zip(study.optimizers, optimizers, strict=True):
-        names = tuple(name for name in grid.axes if name in reached | of_problem and _matters(study, label, grid, name))
-        blocks.append(Block(grid, label, names, first=blocks[-1].stop if blocks else 0))
+    for label, (optimizer, reached) in zip(study.optimizers, optimizers, strict=True):
+        block = Block(grid, label, (), blocks[-1].stop if blocks else 0, (optimizer, problem))
+        names = (name for name in grid.axes if _matters(study, block, name, name in reached | of_problem))
+        blocks.append(replace(block, names=tuple(names)))
     for name in grid.axes:
         if not any(name in block.names for block in blocks):
             why = "".join(f" ({note})" for built, _ in optimizers[:1] for note in built.notes if "no effect" in note)
-            raise SpecError(
+            raise stray or SpecError(
                 f"sweeping {name} has no effect: its values all compute the same{why}. "
                 "Leave it out, or sweep the setting that takes its place."
             )
@@ -48,31 +55,42 @@ def make_plan(study: Study, grid: Grid, used: set[str]) -> Plan:
     return Plan(study, grid, tuple(blocks), tuple(notes))
 
 
-def _reached(build: Callable[[Overrides], Any], overrides: Overrides) -> tuple[Any, set[str]]:
-    """What is built, and the names that went into it."""
-    before, overrides.used = overrides.used, set()
-    try:
-        return build(overrides), set(overrides.used)
-    finally:
-        overrides.used |= before
+def _first_trials(study: Study, grid: Grid, excused: set[str]) -> list[tuple[Any, set[str]]]:
+    """The problem and then each optimizer, with the names that went into it."""
+    overrides = Overrides({**study.overrides, **grid.point({})})
+    overrides.used |= excused
+
+    def reached(build: Callable[[Overrides], Any]) -> tuple[Any, set[str]]:
+        before, overrides.used = overrides.used, set()
+        try:
+            return build(overrides), set(overrides.used)
+        finally:
+            overrides.used |= before
+
+    builders = [study.bind_problem, *(partial(study.bind_optimizer, label) for label in study.optimizers)]
+    return overrides.gather(partial(reached, build) for build in builders)
 
 
-def _matters(study: Study, label: str, grid: Grid, name: str) -> bool:
+def _matters(study: Study, block: Block, name: str, reached: bool) -> bool:
     """Whether two values of the name give different jobs, which can depend on the other names."""
+    grid = block.grid
+
+    @cache
+    def job(positions: Mapping[str, int]) -> Any:
+        bound = study.bind(block.label, grid.point(positions)) if any(positions.values()) else block.example
+        return essence(bound[:1] if study.built_problem else bound)
+
     if grid.length(name) == 1:
-        return True
-    for one, other in _pairs(grid, name):
-        a, b = (study.bind(label, grid.point(point)) for point in (one, other))
-        if essence(a) != essence(b):
-            return True
-    return False
+        return reached
+    pairs = islice(_pairs(grid, name), _PROBES if reached else _PROBES // 4)
+    return any(job(one) != job(other) for one, other in pairs)
 
 
-def _pairs(grid: Grid, name: str) -> Iterator[tuple[dict[str, int], dict[str, int]]]:
+def _pairs(grid: Grid, name: str) -> Iterator[tuple[Mapping[str, int], Mapping[str, int]]]:
     """Points of the grid that differ in this name alone."""
     chance, length = random.Random(0), grid.length(name)
-    for probe in range(_PROBES if len(grid.axes) > 1 else min(_PROBES, length - 1)):
-        point = {key: chance.randrange(grid.length(key)) if probe else 0 for key in grid.axes}
+    for probe in count():
+        point = frozendict({key: chance.randrange(grid.length(key)) if probe else 0 for key in grid.axes})
         other = length - 1 - probe % (length - 1) if length <= _PROBES or not probe else chance.randrange(length)
         yield point | {name: 0}, point | {name: other}
 

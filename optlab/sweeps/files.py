@@ -13,6 +13,7 @@ from optlab.specs.overrides import Overrides
 from optlab.specs.request import Request
 from optlab.specs.sources import Source
 from optlab.sweeps.axes import read_axis
+from optlab.sweeps.folders import folder_path
 from optlab.sweeps.options import PLAIN_OPTIONS, SPEC_OPTIONS
 from optlab_schedules.errors import SpecError
 
@@ -28,7 +29,10 @@ def describes_a_sweep(source: Source) -> bool:
             data = load(data, source.file).data
         except SpecError:
             return False  # reading it as a spec will say what is wrong
-    return isinstance(data, Mapping) and any(str(key).lower() in _TELLING_KEYS for key in data)
+    if not isinstance(data, Mapping) or isinstance(data.get("optimizer"), Mapping):
+        return False
+    keys = {str(key).lower() for key in data}
+    return bool(keys & _TELLING_KEYS) and 2 * len(keys & set(_KEYS)) >= len(keys)
 
 
 def with_file(source: Source, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -50,20 +54,23 @@ def _read(config: Config, folder: Path) -> dict[str, Any]:
         if key in ("optimizers", "optimizer"):
             if "optimizers" in options:
                 raise entry.error("repeats the optimizers. List them all under one key.")
-            listed = [entry[str(i)] for i in range(len(entry.data))] if isinstance(entry.data, list) else [entry]
-            options["optimizers"] = [_spec(item, folder) for item in listed]
+            options["optimizers"] = [_spec(item, folder) for item in entry.elements()]
         elif key in ("problem", "schedule"):
             options[key] = _spec(entry, folder)
         elif key == "grid":
             options[key] = {name: _values(name, values) for name, values in _by_name(entry).items()}
         elif key == "set":
             options["overrides"] = {name: value.value for name, value in _by_name(entry).items()}
+        elif key == "cluster":
+            raise entry.error("cannot come from a file, since a scheduler can run code here. Give --cluster instead.")
         elif key == "out":
-            options[key] = folder / Path(entry.get(str)).expanduser()
+            options[key] = folder / folder_path(entry.get(str))
         else:
             options[key] = entry.get(PLAIN_OPTIONS.get(key, Any))
     if not options.get("optimizers"):
-        raise SpecError("this sweep has no optimizer. Add a line such as `optimizers: [adam, sgd]`.", place=config.file)
+        raise SpecError(
+            "this sweep has no optimizer. Add a line such as `optimizers: [adam, sgd]`.", place=config.place
+        )
     return options
 
 
@@ -82,17 +89,15 @@ def _values(name: str, entry: Config) -> Any:
     if entry.data is None:
         raise entry.error("has no values. Give some, such as [0.8, 0.9].")
     with located(entry.place):
-        read_axis(name, entry.value)
-    return entry.value
+        read_axis(name, values := entry.value)
+    return values
 
 
 def _by_name(block: Config) -> dict[str, Config]:
     """TOML reads `problem.dim = 3` as a table within a table, so nested keys are joined again."""
 
     def entries(inner: Config) -> Iterator[Config]:
-        children = dict(inner.items())
-        for key in inner.data:
-            child = children.get(key) or replace(inner, data=None, path=f"{inner.path}.{key}")
+        for child in map(inner.child, inner.written):
             yield from entries(child) if isinstance(child.data, Mapping) and child.data else [child]
 
     block.expect_block()

@@ -9,7 +9,7 @@ from optlab.optimizers import Optimizer
 from optlab.problems.problem import Problem
 from optlab.specs import building
 from optlab.specs.checks import checked
-from optlab.specs.overrides import Gaps, Overrides
+from optlab.specs.overrides import Overrides
 from optlab.specs.parameters import Count, Range, Steps
 from optlab.specs.request import RunOptions
 from optlab.specs.sources import Source, Spec
@@ -18,6 +18,7 @@ from optlab.sweeps.effects import make_plan
 from optlab.sweeps.plans import Grid, Plan
 from optlab.sweeps.study import Study
 from optlab.sweeps.tables import FIXED_COLUMNS
+from optlab.text import printable
 from optlab_schedules import Schedule
 from optlab_schedules.errors import SpecError, brief, suggest
 
@@ -88,7 +89,7 @@ def plan_for(options: Mapping[str, Any]) -> Plan:
         _labelled(options["optimizers"]),
         building.problem(problem) if isinstance(problem, Problem) or callable(problem) else Source.of(problem),
         schedule if isinstance(schedule, Schedule | None) else Source.of(schedule),
-        options.get("steps", 0),
+        options.get("steps", 1000),
         overrides.values,
         {name: options[name] for name in SPEC_OPTIONS if name in options},
         options.get("dtype", "float64"),
@@ -97,24 +98,15 @@ def plan_for(options: Mapping[str, Any]) -> Plan:
         options.get("device", "cpu"),
         options.get("target"),
     )
-    plan = make_plan(study if study.steps else _with_length(study, grid), grid, overrides.used)
+    plan = make_plan(study, grid, overrides.used)
     if plan.trials > MAX_TRIALS:
         raise SpecError(
             f"this sweep has {plan.trials:,} trials, and may have {MAX_TRIALS:,} at most. "
             "Use fewer values, or a random search with --samples."
         )
-    if not study.steps:
-        plan = replace(plan, notes=(f"no --steps is given, so each trial runs {plan.study.steps}", *plan.notes))
+    if "steps" not in options:
+        plan = replace(plan, notes=(f"no --steps is given, so each trial runs {study.steps} updates", *plan.notes))
     return plan
-
-
-def _with_length(study: Study, grid: Grid) -> Study:
-    """As long as the longest run that a config describes, or else 1000 steps."""
-    try:
-        schedules = [study.bind(label, grid.point({}))[0].schedule for label in study.optimizers]
-    except Gaps:
-        schedules = []
-    return replace(study, steps=max(filter(None, (s.run_length for s in schedules if s.unit == "step")), default=1000))
 
 
 def _labelled(given: Optimizers) -> dict[str, Source | Optimizer]:
@@ -123,7 +115,7 @@ def _labelled(given: Optimizers) -> dict[str, Source | Optimizer]:
     ]
     if not specs:
         raise SpecError("there is no optimizer to sweep. Name one, such as adam.")
-    names = [spec.name or "optimizer" for spec in specs]
+    names = [printable(spec.name) or "optimizer" for spec in specs]
     for i, spec in enumerate(specs):
         if spec in specs[:i]:
             raise SpecError(f"{brief(names[i])} is given twice. Keep one; --seeds repeats a trial.")

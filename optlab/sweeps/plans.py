@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from optlab.optimizers import Optimizer
+from optlab.problems.problem import Problem
 from optlab.sweeps.axes import Axis
 from optlab.sweeps.study import Study, Task
 
@@ -48,6 +50,8 @@ class Block:
     names: tuple[str, ...]
     """Those that have an effect on it."""
     first: int
+    example: tuple[Optimizer, Problem]
+    """As bound with each name's first value."""
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -67,15 +71,14 @@ class Block:
         axis = listed.index(name) if name in listed else len(listed)
         return self.grid.values(name, (trials - self.first) // math.prod(self.shape[axis + 1 :]) % self.shape[axis])
 
-    def settings(self, trials: Trials, *, plain: bool = False) -> dict[str, Any]:
-        """For trials that agree in whatever is not a number. With `plain`, the first trial's, with no arrays."""
+    def settings(self, trials: Trials) -> dict[str, Any]:
+        """For trials that agree in whatever is not a number."""
         settings = {}
         for name, axis in self.grid.axes.items():
             if name not in self.names or axis.count == 1:
                 settings[name] = self.grid.value(name, 0)
-            elif axis.items or plain:
-                value = self.values(name, trials[:1]).item()
-                settings[name] = axis.items[value] if axis.items else value
+            elif axis.items:
+                settings[name] = axis.items[self.values(name, trials[:1]).item()]
             else:
                 settings[name] = self.values(name, trials)
         return settings

@@ -43,6 +43,8 @@ class Means:
     std: Floats
     diverged: NDArray[np.int64]
     seeds: NDArray[np.int64]
+    diverged_rows: int
+    """Repeated trials included."""
 
     def by_optimizer(self) -> Iterator[tuple[str, NDArray[np.int64]]]:
         codes, labels = coded(self.rows["optimizer"])
@@ -74,16 +76,24 @@ def means_of(trials: Trials, by: Measure) -> Iterator[Means]:
             new_setting = np.append(True, keys[1:] != keys[:-1])
             once = new_setting | np.append(True, seeds[1:] != seeds[:-1])  # two sweeps may hold the same trial
             order, starts = order[once], np.flatnonzero(new_setting[once])
-            firsts = rows.take(order[starts])
         else:
-            order, starts, firsts = np.arange(len(rows)), np.arange(len(rows)), rows
+            order = starts = np.arange(len(rows))
         counts = np.diff(starts, append=len(order))
-        diverged = pc.equal(rows["status"], "diverged").to_numpy().astype(np.int64)[order]
+        diverged = pc.equal(rows["status"], "diverged").to_numpy().astype(np.int64)
         values = {name: numbers(rows[name])[order] for name in MEASURES}
         with np.errstate(all="ignore"):
             measures = {name: _mean(column, starts, counts) for name, column in values.items()}
             std = np.sqrt(_sum((values[by] - np.repeat(measures[by], counts)) ** 2, starts) / counts)
-        yield Means(firsts, measures, measures[by], std, _sum(diverged, starts), counts)
+        back = np.argsort(order[starts], kind="stable")  # into the order of the rows
+        yield Means(
+            rows.take(order[starts][back]) if len(starts) < len(rows) else rows,
+            {name: column[back] for name, column in measures.items()},
+            measures[by][back],
+            std[back],
+            _sum(diverged[order], starts)[back],
+            counts[back],
+            int(diverged.sum()),
+        )
 
 
 def _sum(values: NDArray[Any], starts: NDArray[np.int64]) -> NDArray[Any]:
@@ -146,7 +156,7 @@ class Ranking:
     where a seed diverged come last."""
 
     def __init__(self, trials: Trials, by: Measure, top: int) -> None:
-        self.trials = self.diverged = 0
+        self.distinct = self.diverged = 0
         self.spans = {name: Span() for name in trials.names}
         self.own_spans: dict[str, dict[str, Span]] = {}
         self._kept: dict[str, list[tuple[tuple[float, ...], Entry]]] = {}
@@ -156,8 +166,8 @@ class Ranking:
             self._add(means)
 
     def _add(self, means: Means) -> None:
-        self.trials += int(means.seeds.sum())
-        self.diverged += int(means.diverged.sum())
+        self.distinct += int(means.seeds.sum())
+        self.diverged += means.diverged_rows
         for name, span in self.spans.items():
             span.add(means.rows[name])
         tier = np.where(means.diverged > 0, 2 + means.diverged / means.seeds, means.seeds < self._seeds)

@@ -33,12 +33,13 @@ class Origin:
     """One sweep's rows. A table that has been through pandas has no definition."""
 
     name: str
+    place: object
+    """Tells when one is given twice."""
     definition: dict[str, Any]
     trials: int
     tables: Callable[[], Iterator[pa.Table]]
+    """No setting is spread over two of them."""
     notes: list[str]
-    whole_settings: bool = True
-    """No setting is spread over two of its tables."""
     constants: dict[str, Any] = field(default_factory=dict)
     """Settings that it holds fixed, and other sweeps of the report do not."""
     labels: dict[str, str] = field(default_factory=dict)
@@ -61,7 +62,7 @@ def _of_folder(folder: Folder) -> Origin:
             if intact := [rows for rows in read.values() if rows is not None]:
                 yield pa.concat_tables(intact)
 
-    return Origin(str(path), folder.definition, folder.definition["trials"], tables, notes)
+    return Origin(str(path), path.resolve(), folder.definition, folder.definition["trials"], tables, notes)
 
 
 def _of_table(table: pa.Table) -> Origin:
@@ -69,11 +70,7 @@ def _of_table(table: pa.Table) -> Origin:
         if name not in table.column_names:
             raise SpecError(f"this table has no column {name}. Give the result of optlab.sweep, or its folder.")
     kept = table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
-
-    def tables() -> Iterator[pa.Table]:
-        return (kept.slice(first, _ROWS_AT_ONCE) for first in range(0, len(kept), _ROWS_AT_ONCE))
-
-    return Origin("the table", definition_in(table), len(table), tables, [], whole_settings=len(table) <= _ROWS_AT_ONCE)
+    return Origin("the table", id(table), definition_in(table), len(table), lambda: iter([kept] * bool(len(kept))), [])
 
 
 class Trials:
@@ -83,7 +80,7 @@ class Trials:
         origins = (
             _of_table(sweep) if isinstance(sweep, pa.Table) else _of_folder(Folder.open(sweep)) for sweep in sweeps
         )
-        self.origins = list(origins)
+        self.origins = list({origin.place: origin for origin in origins}.values())
         _reconcile([origin for origin in self.origins if origin.definition])
         self.found: list[int] = []
         """The rows of each sweep, once they have been read."""
@@ -99,7 +96,7 @@ class Trials:
     def chunks(self) -> Iterator[pa.Table]:
         """Settings are numbers or text. `trial` counts on from one sweep to the next."""
         planned = sum(origin.trials for origin in self.origins)
-        if len(self.origins) == 1 and self.origins[0].whole_settings:
+        if len(self.origins) == 1:
             yield from self._tables()
         elif planned > _ROWS_AT_ONCE:
             yield from self._regrouped(min(-(-planned // _ROWS_AT_ONCE), 128))
@@ -140,16 +137,16 @@ class Trials:
             raise SpecError(f"merging these sweeps needs scratch space: {error}. Free some, or set TMPDIR.") from None
 
     def keys(self, rows: pa.Table) -> NDArray[np.uint64]:
-        """A hash of each row's optimizer and settings. Numbers that agree to 12 digits count as equal, since two
-        grids seldom reach a value by the same arithmetic."""
-        keys = np.zeros(len(rows), np.uint64)
+        """A hash of each row's optimizer and settings. Between sweeps, numbers that agree to 12 digits count as
+        equal, since two grids seldom reach a value by the same arithmetic."""
+        keys, blur = np.zeros(len(rows), np.uint64), 11 if len(self.origins) > 1 else 0
         for name in ("optimizer", *self.names):
             if pa.types.is_string(self.types[name]):
                 codes, texts = coded(rows[name])
                 digests = [hashlib.blake2b(repr(text).encode(), digest_size=8).digest() for text in texts]
                 bits = np.frombuffer(b"".join(digests), np.uint64)[codes]
             else:
-                bits = (numbers(rows[name]).view(np.uint64) + 2**10) >> 11
+                bits = (numbers(rows[name]).view(np.uint64) + (1 << blur) // 2) >> blur
             keys = (keys ^ bits) * 0x9E3779B97F4A7C15
             keys ^= keys >> 29
         return keys

@@ -77,7 +77,7 @@ def report(
     edges = list(_edges(ranking, _drawn(trials)))
     notes = [*_about_the_data(trials, ranking), *(_about(edge, ranking) for edge in edges)]
     return Report(
-        ranking.trials,
+        sum(trials.found),
         ranking.diverged,
         ranking.best,
         ranking.leaders,
@@ -119,9 +119,9 @@ def _about_the_data(trials: Trials, ranking: Ranking) -> Iterator[str]:
         yield from origin.notes
         if found < origin.trials:
             yield f"{origin.name} is unfinished, with {found:,} of {origin.trials:,} trials; run its command again"
-    if repeats := sum(trials.found) - ranking.trials:
-        yield f"{repeats:,} trials repeat a setting and seed, and are counted once"
-    if ranking.trials and ranking.diverged == ranking.trials:
+    if repeats := sum(trials.found) - ranking.distinct:
+        yield f"{repeats:,} trials repeat a setting and seed, and count once in the means"
+    if ranking.diverged and ranking.diverged == sum(trials.found):
         yield "every trial diverged; try smaller rates"
 
 

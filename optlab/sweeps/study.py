@@ -30,7 +30,6 @@ class Study:
     problem: Source | Problem
     schedule: Source | Schedule | None
     steps: int
-    """0 until it is known."""
     overrides: Mapping[str, Any]
     options: Mapping[str, Any]
     """For `optlab.optimizer`."""
@@ -43,12 +42,11 @@ class Study:
     """Kept where no swept name changes it, since making its data can take longer than a job."""
 
     def bind_optimizer(self, label: str, overrides: Overrides) -> Optimizer:
-        spec, steps = self.optimizers[label], self.steps or None
-        built = building.optimizer(spec, self.schedule, overrides, steps=steps, **self.options)
+        built = building.optimizer(self.optimizers[label], self.schedule, overrides, steps=self.steps, **self.options)
         return with_types(built, self.state_dtype, self.compute_dtype)
 
     def bind_problem(self, overrides: Overrides) -> Problem:
-        return self.built_problem or building.problem(self.problem, overrides, steps=self.steps or None)
+        return self.built_problem or building.problem(self.problem, overrides, steps=self.steps)
 
     def bind(self, label: str, settings: Mapping[str, Any]) -> tuple[Optimizer, Problem]:
         """A setting is a value, or an array with one for each trial."""
