@@ -4,17 +4,17 @@ import math
 
 from optlab.configs import deepspeed, huggingface, lengths, updates
 from optlab.configs.config import Config
-from optlab.configs.trainer import SCHEDULERS, Trainer
+from optlab.configs.trainer import Trainer
 from optlab.specs.calls import Call, Recipe
 from optlab.specs.notes import note
 from optlab.specs.overrides import NoLength
-from optlab.specs.parameters import Count, Fraction, Steps
-from optlab_schedules.errors import SpecError, brief, suggest
+from optlab.specs.parameters import Count, Fraction, NonNegative, Steps
 
 NAME = "Axolotl"
 COSINE_KEYS = ("cosine_min_lr_ratio", "cosine_constant_lr_ratio", "lr_quadratic_warmup")
 JAGGED_KEYS = ("jagged_restart_steps", "jagged_restart_warmup_steps", "jagged_restart_anneal_steps")
-SHARED_KEYS = ("lr_scheduler", "optimizer", "num_epochs")
+OWN_KEYS = ("base_model", "sequence_len", "sample_packing", "val_set_size", *COSINE_KEYS, *JAGGED_KEYS)
+SHARED_KEYS = ("lr_scheduler", "optimizer", "num_epochs", "micro_batch_size")
 """Axolotl's, and many a script's too."""
 
 
@@ -25,16 +25,21 @@ class Axolotl(Trainer):
         per_device_train_batch_size="micro_batch_size",
         optim="optimizer",
     )
+    schedulers = (*Trainer.schedulers, "one_cycle", "rex")
     own_keys = (*COSINE_KEYS, *JAGGED_KEYS)
     uneven_keys = ("lr_groups", "embedding_lr", "embedding_lr_scale", "loraplus_lr_ratio")
     obstacles = ("sample_packing", "pretraining_dataset", "streaming", "auto_find_batch_size")
 
     def looks_relevant(self, key: str) -> bool:
-        return super().looks_relevant(key) or key == "relora_steps"
+        return super().looks_relevant(key) or key in ("relora_steps", "optim")
 
     def unknown_key(self, key: Config, hint: str) -> None:
         if key.path.startswith("relora_"):
             key.refuse("is from an older Axolotl, which now has jagged_restart_steps and its companions")
+        if not (self.args.has(*OWN_KEYS) or self.request.stack):
+            key.refuse(
+                "is no key of Axolotl's, so this may be a script's own config. If it is Axolotl's, give --stack axolotl"
+            )
         ours = self.spellings.get(key.path)
         key.no_effect(f"Axolotl does not read it{f'; its key is {ours}' if ours else ''}")
 
@@ -66,7 +71,9 @@ class Axolotl(Trainer):
             raise ratio.error("and warmup_steps are both given, which Axolotl refuses. Keep one.")
         if steps.exists:
             ratio.no_effect("warmup_steps is given too, and wins")
-            warmup = steps.get(Count)
+            warmup = super().warmup() if steps.on else 0
+            if 0 < steps.get(NonNegative) < 1:
+                return int(warmup)
         elif self.generates:
             return int(math.ceil(ratio.get(Fraction, 0.03) * self.total()))  # noqa: RUF046 - a swept value
         elif ratio.exists:
@@ -92,30 +99,27 @@ class Axolotl(Trainer):
             note("the epochs are assumed to last for max_steps; if they do not, Axolotl's warmup is shorter")
         return min(self.total(), epochs or self.total())
 
-    def kind(self) -> str:
-        kind, kinds = self["lr_scheduler_type"], [*SCHEDULERS, "one_cycle", "rex"]
-        if kind not in kinds:
-            raise self.key("lr_scheduler_type").error(f"is {brief(kind)}, which is not known. {suggest(kind, kinds)}")
-        return str(kind) if kind in ("one_cycle", "rex") else super().kind()
-
     def schedule(self) -> Call:
         if self.args["rl"].on:
             for name in ("lr_quadratic_warmup", *JAGGED_KEYS):
                 self.args[name].no_effect("Axolotl's preference and RL trainers do not get it")
         call, used = self._curve()
-        if period := not self.args["rl"].on and self.args["jagged_restart_steps"].get(Count):
+        if period := not self.args["rl"].on and self._count("jagged_restart_steps"):
             used += ("cosine_min_lr_ratio",)
             call = Call("axolotl.JaggedLRRestartScheduler", place=call.place).given(
                 optimizer=updates.holding(self.rate()),
                 inner_schedule=call,
                 jagged_restart_steps=period,
-                jagged_restart_warmup_steps=self.args["jagged_restart_warmup_steps"].get(Count) or 10,
-                jagged_restart_anneal_steps=self.args["jagged_restart_anneal_steps"].get(Count) or 1,
+                jagged_restart_warmup_steps=self._count("jagged_restart_warmup_steps") or 10,
+                jagged_restart_anneal_steps=self._count("jagged_restart_anneal_steps") or 1,
                 min_lr_scale=self.args["cosine_min_lr_ratio"].get(Fraction) or 0.001,
             )
         for name in (name for name in (*COSINE_KEYS, "lr_scheduler_kwargs") if name not in used):
             self.args[name].no_effect(_UNUSED[name])
         return call
+
+    def _count(self, key: str) -> int:
+        return int(self.args[key].get(Count | bool, 0))
 
     def _curve(self) -> tuple[Call, tuple[str, ...]]:
         """The scheduler, and the optional keys that went into it."""
@@ -157,22 +161,19 @@ _UNUSED = {
 
 
 def recognises(config: Config) -> bool:
-    if config.has("micro_batch_size", "sequence_len", "sample_packing", *COSINE_KEYS, *JAGGED_KEYS):
-        return config.has("base_model", "learning_rate")
-    if not any(isinstance(config.data.get(key), str | int | float) for key in ("base_model", *SHARED_KEYS)):
+    hugging_face = config.has(*huggingface.OWN_KEYS)
+    if config.has(*OWN_KEYS) and (not hugging_face or config.has(*SHARED_KEYS)):
+        return True
+    if not any(isinstance(config.data.get(key), str | int | float) for key in SHARED_KEYS):
         return False
-    if config.has(*huggingface.OWN_KEYS) and config.has(*SHARED_KEYS) and not config.has("base_model"):
-        raise SpecError(
+    if hugging_face:
+        raise config.error(
             "this has keys of both Hugging Face and Axolotl, which compute different rates. "
-            "Say which with --stack huggingface or --stack axolotl.",
-            place=config.place,
+            "Say which with --stack huggingface or --stack axolotl."
         )
-    return config.has(*SHARED_KEYS) or not config.has(*huggingface.OWN_KEYS)
+    return Axolotl(config).fits() or huggingface.recognises(config)
 
 
 def read(config: Config) -> Recipe:
-    return deepspeed.run(
-        Axolotl(
-            config, learning_rate=None, lr_scheduler_type="cosine", num_train_epochs=1.0, per_device_train_batch_size=1
-        )
-    )
+    defaults = {"lr_scheduler_type": "cosine", "num_train_epochs": 1.0, "per_device_train_batch_size": 1}
+    return deepspeed.run(Axolotl(config, learning_rate=None, **defaults))

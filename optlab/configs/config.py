@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from optlab.configs.documents import MAX_NESTING, Document, load, within_limits
+from optlab.configs.documents import MAX_NESTING, Document, Places, load, within_limits
 from optlab.specs.binding import gap, located
 from optlab.specs.calls import Argument, Call, Unknown, leaves
 from optlab.specs.checks import checked
@@ -51,9 +51,10 @@ class Config:
 
     @staticmethod
     def of_call(call: Call, request: Request) -> Config:
-        """The keywords of a call. `--set` does not replace a value that it has already gone into."""
+        """The keywords of a call."""
         data = {key: argument.value for key, argument in call.keywords.items()}
-        document = Document(data, {(id(data), key): argument.place for key, argument in call.keywords.items()})
+        places: Places = {(id(data), key): argument.place for key, argument in call.keywords.items()}
+        document = Document(data, places, {key: argument.uses for key, argument in call.keywords.items()})
         file = call.place.rpartition(":")[0]
         source = Source(call.name, "", Path(file) if file else None)
         return Config(document, request, source, data, call.place, syntax="call")
@@ -70,7 +71,7 @@ class Config:
         if next(self.lookups) > MAX_LOOKUPS:
             raise self.error(f"takes more than {MAX_LOOKUPS:,} look-ups to read. Simplify it.")
         path, overrides = f"{self.path}.{key}".lstrip("."), self.request.overrides
-        if override := overrides.key(path, self.request.kind):
+        if (override := overrides.key(path, self.request.kind)) and path not in self.document.uses.get(path, ()):
             return replace(self, data=overrides.take(override), path=path, place="--set", parent=self)
         place = self.document.places.get((id(self.data), key), self.place)
         found = replace(self, data=_item(self.data, key), path=path, place=place, parent=self)
@@ -194,6 +195,8 @@ class Config:
 
     def refuse(self, reason: str) -> None:
         """If it is on."""
+        if isinstance(self.data, Unknown):
+            self.get(Any)
         if self.on:
             raise self.error(f"{reason}. To go on without it, give --set {brief(self.path, 200)}=None.")
 

@@ -22,7 +22,8 @@ from optlab_schedules.errors import brief, suggest
 NAME = "DeepSpeed"
 OWN_KEYS = ("zero_optimization", "train_micro_batch_size_per_gpu", "gradient_clipping", "steps_per_print")
 SCHEDULERS = ["WarmupLR", "WarmupDecayLR", "WarmupCosineLR", "OneCycle", "LRRangeTest"]
-OPTIMIZERS = {  # beside Adam, in any letter case; other types are torch's
+OPTIMIZERS = {  # in any letter case; other types are torch's
+    **dict.fromkeys(["adam", "adamw"], "deepspeed.ops.adam.FusedAdam"),
     "lamb": "deepspeed.ops.lamb.FusedLamb",
     "lion": "deepspeed.ops.lion.FusedLion",
     "muon": "deepspeed.MuonWithAuxAdam",
@@ -31,6 +32,18 @@ OPTIMIZERS = {  # beside Adam, in any letter case; other types are torch's
 
 type Filler = Callable[[str, Config], Any]
 """From a key's name and the key, to the value that it has in the run."""
+
+
+_FILLED_ELSEWHERE = 'is "auto", which the training config fills. Read that with --set deepspeed=FILE, or give'
+
+
+class Unseen(Trainer):
+    """The Trainer of a config that is read alone: all that is known of it comes from `--set`."""
+
+    def from_epochs(self) -> int:
+        if (key := self.args["scheduler.params.total_num_steps"]).exists and not _is_auto(key):
+            return int(key.get(Steps))
+        raise key.gap(f"{_FILLED_ELSEWHERE} --steps N.", NoLength)
 
 
 def recognises(config: Config) -> bool:
@@ -46,7 +59,7 @@ def read(config: Config) -> Recipe:
             f"this DeepSpeed config has no {wanted.path.removesuffix('.type')}, so that is in the training config "
             f"or the script. Give that file instead, with --set deepspeed={brief(config.source.name, 200)}."
         )
-    fill = partial(_alone, Trainer(config))
+    fill = partial(_alone, Unseen(config))
     optimizer, schedule = config.request.overrides.gather(
         [
             lambda: _optimizer(config, fill) if config.request.kind != "schedule" else None,
@@ -76,8 +89,10 @@ def run(trainer: Trainer) -> Recipe:
                 trainer.key(name).no_effect(f"the scheduler in {engine.place} does not take it")
         recipe = Recipe(schedule=schedule, uses_lr=_follows_lr(engine))
     else:
-        if engine:
-            _agreed(trainer, "lr", engine["optimizer.params.lr"])
+        if engine and engine["optimizer.type"].exists:
+            if not (rate := engine["optimizer.params.lr"]).exists:
+                raise rate.error('is missing, so the optimizer would not get learning_rate. Write "auto".')
+            _agreed(trainer, "lr", rate)
         recipe = Recipe(schedule=trainer.schedule(), uses_lr=True)
     per_epoch = lengths.if_known(request, lambda: trainer.per_epoch)
     recipe = replace(recipe, steps=lengths.if_known(request, trainer.total), steps_per_epoch=per_epoch)
@@ -144,18 +159,15 @@ def _alone(trainer: Trainer, name: str, key: Config) -> Any:
     if not _is_auto(key):
         return None
     config, request = trainer.args, trainer.request
-    missing = 'is "auto", which the training config fills. Read that with --set deepspeed=FILE, or give'
     if name in ("lr", "warmup_max_lr") and request.lr is None and not config["learning_rate"].exists:
         rates = (config["optimizer.params.lr"].value, config["scheduler.params.warmup_max_lr"].value)
         for rate in filter(is_number, (*rates, request.optimizer_rate)):
             return rate
         if name == "lr" and not config["scheduler.type"].exists:
-            return Unknown("auto", reason=f"it {missing} --lr VALUE.")  # a schedule may yet bring it
-        raise key.gap(f"{missing} --lr VALUE.")
+            return Unknown("auto", reason=f"it {_FILLED_ELSEWHERE} --lr VALUE.")  # a schedule may yet bring it
+        raise key.gap(f"{_FILLED_ELSEWHERE} --lr VALUE.")
     if name == "warmup_num_steps" and not config.first("warmup_steps", "warmup_ratio").exists:
-        raise key.gap(f"{missing} --set warmup_steps=N.")
-    if name == "total_num_steps" and not (request.steps or config.first("max_steps", "num_train_epochs").exists):
-        raise key.gap(f"{missing} --steps N.", NoLength)
+        raise key.gap(f"{_FILLED_ELSEWHERE} --set warmup_steps=N.")
     value = _agreed(trainer, name, key)
     if name in ("betas", "eps", "weight_decay", "gradient_clipping"):
         note(f'{key.path} is "auto", and is taken to be {value}; the training config may say otherwise')
@@ -189,23 +201,36 @@ def _schedule(engine: Config, fill: Filler, trainers_rate: Callable[[], Argument
         keys["lr"] = rate
     call = _filled(engine, block["params"].call(name), keys, fill)
     keywords = dict(call.keywords)
-    base = keywords.pop("lr", rate.argument if is_number(rate.value) else trainers_rate and trainers_rate())
-    return replace(call, keywords=keywords | ({"optimizer": updates.holding(base)} if base else {}))
+    if base := keywords.pop("lr", rate.argument if is_number(rate.value) else None):
+        keywords["optimizer"] = updates.holding(base)
+    elif engine["optimizer.type"].exists and not rate.exists:
+        keywords["optimizer"] = Argument(Call(_optimizer_name(engine)))  # with its default rate
+    elif trainers_rate:
+        keywords["optimizer"] = updates.holding(trainers_rate())
+    return replace(call, keywords=keywords)
+
+
+def _decouples(engine: Config) -> bool:
+    block = engine["optimizer"]
+    return bool(block["type"].get(str).lower() == "adamw" or block["params.adam_w_mode"].get(bool, True))
+
+
+def _optimizer_name(engine: Config) -> str:
+    kind = engine["optimizer.type"].get(str)
+    if kind.lower() in ("adam", "adamw") and engine["optimizer.params.torch_adam"].get(bool):
+        return "torch.optim.AdamW" if _decouples(engine) else "torch.optim.Adam"
+    return OPTIMIZERS.get(kind.lower(), f"torch.optim.{kind}")
 
 
 def _optimizer(engine: Config, fill: Filler) -> Call:
-    key, params = engine["optimizer.type"], engine["optimizer.params"]
-    kind = key.get(str)
-    name, extra = OPTIMIZERS.get(kind.lower(), f"torch.optim.{kind}"), {}
-    if kind.lower() in ("adam", "adamw"):
-        decoupled = kind.lower() == "adamw" or params["adam_w_mode"].get(bool, True)
-        if params["torch_adam"].get(bool):
-            name = "torch.optim.AdamW" if decoupled else "torch.optim.Adam"
-        else:
-            name, extra = "deepspeed.ops.adam.FusedAdam", {"adam_w_mode": decoupled}
-    if "." in kind or not registry.find(name, "optimizer"):
-        raise key.error(f"is {brief(kind)}, which optlab does not compute. Choose another with --set {key.path}=AdamW.")
-    call = params.call(name, "adam_w_mode", "torch_adam", "fp32_optimizer_states").given(**extra)
+    key, params, name = engine["optimizer.type"], engine["optimizer.params"], _optimizer_name(engine)
+    if "." in key.data or not registry.find(name, "optimizer"):
+        raise key.error(
+            f"is {brief(key.data)}, which optlab does not compute. Choose another with --set {key.path}=AdamW."
+        )
+    call = params.call(name, "adam_w_mode", "torch_adam", "fp32_optimizer_states")
+    if name == OPTIMIZERS["adam"]:
+        call = call.given(adam_w_mode=_decouples(engine))
     return _filled(engine, call, dict(params.items()), fill)
 
 

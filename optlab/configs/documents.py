@@ -23,6 +23,8 @@ type Places = dict[tuple[int, Any], str]
 class Document:
     data: Any
     places: Places = field(default_factory=dict)
+    uses: Mapping[str, frozenset[str]] = frozendict()
+    """By key, the overrides that went into its value, and therefore do not replace it."""
 
 
 def within_limits[T](data: T, file: str) -> T:

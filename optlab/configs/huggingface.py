@@ -11,9 +11,12 @@ from optlab.specs.request import Request
 from optlab_schedules.errors import SpecError
 
 NAME = "Hugging Face"
-OWN_KEYS = ("lr_scheduler_type", "num_train_epochs", "per_device_train_batch_size", "optim")
+OWN_KEYS = ("lr_scheduler_type", "num_train_epochs", "per_device_train_batch_size", "lr_scheduler_kwargs")
+SHARED_KEYS = ("learning_rate", "warmup_steps", "warmup_ratio", "max_steps", "optim")
+"""The Trainer's, and many a script's too."""
 SECTIONS = ("training_args", "training_arguments")
 TRL_KEYS = ("use_peft", "loss_type", "max_prompt_length", "max_completion_length", "dataset_text_field", "packing")
+_ENUMERATIONS = (["SchedulerType"], ["OptimizerNames"])
 DEFAULT_RATES = {  # by the name of the class
     **dict.fromkeys(["TrainingArguments", "Seq2SeqTrainingArguments"], 5e-5),
     **dict.fromkeys(["SFTConfig", "GKDConfig"], 2e-5),
@@ -35,8 +38,9 @@ class Generating(Trainer):
 def recognises(config: Config) -> bool:
     if section(config) is not config:
         return True
-    plain = [config.data.get(key) for key in (*OWN_KEYS, "learning_rate", "warmup_steps", "warmup_ratio", "max_steps")]
-    return any(isinstance(value, str | int | float) for value in plain)
+    shared = [key for key in SHARED_KEYS if isinstance(config.data.get(key), str | int | float)]
+    telling = len(shared) > 1 or config.has("model_name_or_path", *TRL_KEYS)
+    return config.has(*OWN_KEYS) or (bool(shared) and (telling or Trainer(config).fits()))
 
 
 def section(config: Config) -> Config:
@@ -52,7 +56,7 @@ def is_arguments(name: object) -> bool:
 
 def read(config: Config) -> Recipe:
     args = section(replace(config, syntax="omegaconf"))
-    if is_arguments(name := args.data.get("_target_")):
+    if is_arguments(name := args["_target_"].data):
         return _run(args, name)
     # A file does not say which of TRL's trainers it is for, and their default rates differ.
     return deepspeed.run(Trainer(args, learning_rate=None) if args.has(*TRL_KEYS) else Trainer(args))
@@ -67,9 +71,6 @@ def read_call(call: Call, request: Request) -> Recipe:
         if isinstance(argument.value, Unknown) and argument.value.text.split(".")[-2:-1] in _ENUMERATIONS
     }
     return _run(Config.of_call(call.given(**members), request), call.name)
-
-
-_ENUMERATIONS = (["SchedulerType"], ["OptimizerNames"])
 
 
 def _run(args: Config, name: str) -> Recipe:

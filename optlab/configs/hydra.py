@@ -3,10 +3,9 @@
 import re
 from dataclasses import replace
 
-from optlab.configs import huggingface, lightning, targets, updates
+from optlab.configs import huggingface, lengths, lightning, targets, updates
 from optlab.configs.config import Config
 from optlab.specs.calls import Recipe
-from optlab.specs.parameters import Steps
 from optlab_schedules.schedule import Unit
 
 NAME = "Hydra"
@@ -27,12 +26,12 @@ def _require_composed(config: Config) -> None:
 def read(config: Config) -> Recipe:
     config = replace(config, syntax="omegaconf")
     _require_composed(config)
-    if huggingface.section(config) is not config:
+    flat = config.has(*huggingface.OWN_KEYS) and not any(targets.find(config).values())
+    if flat or huggingface.section(config) is not config:
         return huggingface.read(config)
     optimizer, scheduler = targets.choose(config)
     recipe = lightning.fit(config, optimizer, scheduler, _likely_unit(config, scheduler) if scheduler else "step")
-    if not recipe.epochs and (epochs := config.first("epochs", "max_epochs", "num_epochs")).data is not None:
-        recipe = replace(recipe, epochs=epochs.get(Steps))
+    recipe = replace(recipe, epochs=recipe.epochs or lengths.limit(config.first("epochs", "max_epochs", "num_epochs")))
     if recipe.optimizer:
         for key in (key for key in config.written if re.search(r"clip_?grad|grad\w*_clip|max_grad_norm", key)):
             config.child(key).refuse("is applied by the project's own code, which optlab cannot see")

@@ -4,6 +4,7 @@ import ast
 import os
 import warnings
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -46,7 +47,8 @@ def is_config(content: bytes, file: str) -> bool:
 
 
 def composed(source: Source, request: Request, python: bool) -> Document:
-    assert not isinstance(source.content, Mapping)
+    if isinstance(source.content, Mapping):
+        raise SpecError("a mapping has no folder to find its _base_ files in. Give the file's path instead.")
     files = _Files(request)
     content = source.content.encode() if isinstance(source.content, str) else source.content
     data = files.read(content, source.file or "config", source.path, python)
@@ -173,7 +175,12 @@ class _Assignments(Reader):
         value = super().read_Call(node)
         if isinstance(value, dict):
             self.files.places |= {(id(value), keyword.arg): self.place(keyword.value) for keyword in node.keywords}
-        return self.unreadable(node) if isinstance(value, Call) else value
+        if not isinstance(value, Call):
+            return value
+        if value.name in ("deepcopy", "copy.deepcopy") and len(value.arguments) == 1:
+            return deepcopy(self._sized(value.arguments[0].value))
+        self.forget(node)
+        return self.unreadable(node)
 
     # Statements.
 
@@ -263,7 +270,7 @@ class _Assignments(Reader):
             elif alias.name in base:
                 self.variables[alias.asname or alias.name] = base[alias.name]
 
-    def forget(self, statement: ast.stmt) -> None:
+    def forget(self, statement: ast.stmt | ast.expr) -> None:
         """Each name that it sets, and each block or list that it mentions, which it might change in place."""
         reason = (
             f"it depends on {self.place(statement)}, code that optlab does not run. Read the config that the run saved."

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from optlab.configs.config import Config
+from optlab.specs.calls import Unknown
 from optlab.specs.notes import note
 from optlab.specs.overrides import Gaps, NoLength
 from optlab.specs.request import Request
@@ -48,8 +49,17 @@ def counted(config: Config, updates: int, **factors: int) -> int:
     return updates
 
 
+def limit(key: Config) -> int | None:
+    """A number of epochs or updates that ends the run, and that no rate depends on. -1 is none."""
+    if isinstance(key.data, Unknown):
+        note(f"{key.path} is not known, so it does not end the run")
+        return None
+    count: int = key.get(int, -1)
+    return count if count > 0 else None
+
+
 def if_known(request: Request, length: Callable[[], int]) -> int | None:
-    """A length that no rate depends on. It is a gap only for a user who asked to have it worked out."""
+    """A length that no rate depends on. A user who asked to have it worked out is told why it was not."""
     try:
         return length()
     except Gaps as error:

@@ -1,7 +1,7 @@
 """Lightning's CLI, and what its Trainer does with an optimizer and a scheduler, whoever builds them."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 from optlab.configs import lengths, targets, updates
 from optlab.configs.config import Config
@@ -39,17 +39,12 @@ def fit(run: Config, optimizer: Config | None, scheduler: Config | None, usual: 
     for callback in _callbacks(run, trainer, *CHANGE_THE_RATE):
         callback.refuse("is a callback that changes the rate, which optlab does not compute")
     built, schedule = targets.calls(run, optimizer, scheduler)
-    epochs, limit = (count if (count := trainer[key].get(int, -1)) > 0 else None for key in ("max_epochs", "max_steps"))
+    epochs, limit = lengths.limit(trainer["max_epochs"]), lengths.limit(trainer["max_steps"])
     per_epoch = run.request.steps_per_epoch or lengths.if_known(run.request, lambda: _per_epoch(run, trainer))
     steps = min(limit, epochs * per_epoch) if limit and epochs and per_epoch else limit
-    unit = (
-        _unit(scheduler, usual)
-        if scheduler
-        else "step"
-        if steps or run.request.steps or not epochs or built
-        else "epoch"
-    )
-    clip: Any = trainer["gradient_clip_algorithm"].get(Literal["norm", "value"], "norm")
+    only_epochs = epochs and not (steps or run.request.steps or built)  # a constant rate can be shown on either axis
+    unit = _unit(scheduler, usual) if scheduler else "epoch" if only_epochs else "step"
+    clip = trainer["gradient_clip_algorithm"].get(Literal["norm", "value"], "norm")
     built = built and updates.clipped(built, trainer["gradient_clip_val"].get(NonNegative), clip)
     return Recipe(built, schedule, steps=steps, epochs=epochs, steps_per_epoch=per_epoch, unit=unit)
 

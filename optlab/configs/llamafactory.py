@@ -1,5 +1,6 @@
 """LLaMA-Factory: the Trainer, with its own data handling and defaults for warmup-stable-decay."""
 
+from dataclasses import replace
 from typing import Any
 
 from optlab.configs import deepspeed
@@ -41,8 +42,14 @@ def recognises(config: Config) -> bool:
 
 
 def read(config: Config) -> Recipe:
+    if config.has("train_dataset", "lr_scheduler_config"):
+        raise config.error(
+            "this is for LLaMA-Factory's v1 trainer, which optlab does not follow. Write the call instead."
+        )
+    if not config.has("do_train", "stage", "learning_rate") and not config.request.stack:
+        raise config.error("this config of LLaMA-Factory's trains nothing. Give the one for training.")
     if config["stage"].data == "ppo":
         raise config["stage"].error("is ppo, whose loop optlab does not follow. Write its scheduler as a call.")
     for key in ("use_mca", "use_megatron_bridge"):
         config[key].refuse("hands the schedule to Megatron")
-    return deepspeed.run(LlamaFactory(config))
+    return deepspeed.run(LlamaFactory(replace(config, syntax="omegaconf")))

@@ -27,8 +27,8 @@ def read_config(source: Source, request: Request) -> Recipe:
     return read_keys(Config.of(source, request))
 
 
-def read_keys(config: Config) -> Recipe:
-    name = chosen(config.request)
+def read_keys(config: Config, known_stack: str | None = None) -> Recipe:
+    name = known_stack or chosen(config.request)
     stack = _module(name) if name else next((each for each in map(_module, STACKS) if each.recognises(config)), None)
     if stack is None:
         raise config.error(

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from optlab.configs import updates
 from optlab.configs.config import Config
+from optlab.configs.documents import MAX_NESTING
 from optlab.specs import registry
 from optlab.specs.calls import Argument, Call, Unknown, leaves
 from optlab.specs.notes import note
@@ -71,17 +72,16 @@ def choose(config: Config) -> tuple[Config | None, Config | None]:
             )
         chosen[part] = next(iter(nearest), None)
     optimizer, scheduler = chosen["optimizer"], chosen["schedule"]
-    if (
-        scheduler
-        and optimizer
-        and len(found["optimizer"]) > len(found["schedule"])
-        and not _inside(scheduler.path, pick)
-    ):
+    unpaired = len(found["optimizer"]) > len(found["schedule"])
+    if unpaired and scheduler and optimizer and not _inside(scheduler.path, pick):
         raise scheduler.error(f"may or may not drive {optimizer.path}. Put the two in a file of their own.")
+    if pick and optimizer and scheduler:
+        note(f"{scheduler.path} is taken to drive {optimizer.path}")
     return optimizer, scheduler
 
 
 def _shared(a: str, b: str) -> int:
+    """How far two names agree. Pairs are named like `critic.optimizer`, or like `optimizer_d` when read backwards."""
     return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
 
 
@@ -91,7 +91,7 @@ def _listing(config: Config, found: Mapping[Part, list[Config]]) -> str:
 
 
 def _name(block: Config, part: Part) -> str:
-    name = block.data if isinstance(block.data, str) else block.first(*MARKERS).get(str)
+    name = block.data if isinstance(block.data, str) else block.first(*MARKERS).get(str, "")
     if "." not in name or re.fullmatch(r"(lightning\.pytorch|pytorch_lightning)\.cli\.\w+", name):
         return f"{_HOMES[part]}.{name.rpartition('.')[2]}"
     return str(name)
@@ -105,7 +105,7 @@ def _entry(block: Config, part: Part) -> registry.Entry | None:
 
 
 def _keywords(block: Config) -> dict[str, Config]:
-    holders = [block, block["init_args"], block["dict_kwargs"]] if isinstance(block.data, Mapping) else []
+    holders = [block["init_args"], block["dict_kwargs"], block] if isinstance(block.data, Mapping) else []
     for holder in holders:
         holder.expect_block()
     keys = {key: holder for holder in holders for key in holder.keys if key not in _NOT_ARGUMENTS}
@@ -114,9 +114,11 @@ def _keywords(block: Config) -> dict[str, Config]:
 
 def call(block: Config, part: Part, rate: Argument | None = None, depth: int = 0) -> Call:
     """A scheduler, and each that is inside it, gets an optimizer with this rate."""
-    if not (entry := _entry(block, part)) or depth > 16:
+    if not (target(block.data) or isinstance(block.data, str)):
+        raise block.error("names no class, so that is in the code. Give the script instead.")
+    if not (entry := _entry(block, part)) or depth > MAX_NESTING:
         raise block.error(
-            f"is {brief(_name(block, part), 100)}, which optlab does not compute. "
+            f"{'is' if block.path else 'this is'} {brief(_name(block, part), 100)}, which optlab does not compute. "
             f"`optlab list {part}s` shows what there is, and optlab.register adds to it."
         )
     block["_args_"].refuse("gives arguments by position, where optlab needs their names")
@@ -129,7 +131,7 @@ def call(block: Config, part: Part, rate: Argument | None = None, depth: int = 0
     keywords = {name: Argument(value(key), key.place, key.path) for name, key in _keywords(block).items()}
     label = block["init_args"].path if "class_path" in block.written else block.path
     made = Call(entry.name, keywords=keywords, place=block.place, label=label)
-    wraps = part == "schedule" and rate is not None and "optimizer" in entry.parameters
+    wraps = part == "schedule" and "optimizer" in entry.parameters
     return made.given(optimizer=updates.holding(rate)) if wraps and rate else made
 
 
@@ -158,11 +160,17 @@ def calls(config: Config, optimizer: Config | None, scheduler: Config | None) ->
     """The optimizer's call, if that was asked for, and the schedule's."""
     if not (optimizer or scheduler):
         raise config.error("found no optimizer or scheduler in it, so they are in the code. Give the script instead.")
+    if scheduler and scheduler.parent and not optimizer and scheduler.parent["optimizer"].written:
+        optimizer = scheduler.parent["optimizer"]  # which has a rate, if no class
     _refuse_what_code_adds(config, optimizer, scheduler)
     rate = rate_of(optimizer, config)
-    schedule = scheduler and call(scheduler, "schedule", rate)
+    schedule = call(scheduler, "schedule", rate) if scheduler else None
     if config.request.kind != "schedule":
-        return optimizer and call(optimizer, "optimizer"), schedule
+        return call(optimizer, "optimizer") if optimizer else None, schedule
+    if schedule is None and optimizer and not optimizer.path:
+        raise config.error(
+            "this is only an optimizer's group. For the schedule, read the run's composed .hydra/config.yaml."
+        )
     if schedule is None and rate:
         note("the config has no scheduler, so the rate is constant unless the code adds one")
         return None, updates.constant(rate)

@@ -1,8 +1,9 @@
 """torchtune: components, and the recipe that gives the scheduler its length."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 from optlab.configs import lengths, targets, updates
 from optlab.configs.config import Config
@@ -20,10 +21,11 @@ def read(config: Config) -> Recipe:
     config, request = replace(config, syntax="omegaconf"), config.request
     optimizer, scheduler = (config[key] if config[key].data else None for key in ("optimizer", "lr_scheduler"))
     built, schedule = targets.calls(config, optimizer, scheduler)
-    per_epoch = cache(partial(_per_epoch, config))
+    per_epoch = partial(_per_epoch, config)
 
     def total() -> int:
-        return request.steps or math.prod(request.overrides.gather([per_epoch, partial(_epochs, config)]))
+        factors: list[Callable[[], int]] = [per_epoch, partial(_epochs, config)]
+        return request.steps or math.prod(request.overrides.gather(factors))
 
     if scheduler and schedule:
         scheduler["num_training_steps"].no_effect("the recipe works it out from the data")

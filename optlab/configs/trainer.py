@@ -3,13 +3,14 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 from optlab.configs import lengths, updates
 from optlab.configs.config import Config
+from optlab.dialects.transformers.schedules import SCHEDULERS
 from optlab.specs import registry
 from optlab.specs.calls import Argument, Call
 from optlab.specs.notes import note
@@ -35,11 +36,7 @@ SETTINGS: dict[str, tuple[Any, Any]] = {  # what each must be, and its default
     "adam_epsilon": (NonNegative, 1e-8),
     "max_grad_norm": (float, 1.0),
 }
-ENDLESS = ["constant", "constant_with_warmup", "inverse_sqrt", "reduce_lr_on_plateau", "greedy"]
-SCHEDULERS = [
-    *("linear", "cosine", "cosine_with_restarts", "polynomial", "cosine_with_min_lr", "cosine_warmup_with_min_lr"),
-    *("warmup_stable_decay", *ENDLESS),
-]
+ENDLESS = ("constant", "constant_with_warmup", "inverse_sqrt", "reduce_lr_on_plateau", "greedy")
 OPTIMIZERS = {  # each one's call, and the `optim_args` that reach it
     "adamw_torch": ("torch.optim.AdamW", ()),
     "adamw_torch_fused": ("torch.optim.AdamW", ()),
@@ -57,9 +54,15 @@ _SHAPES_THE_CURVE = re.compile(
 )
 
 
+_HOUSEKEEPING = re.compile(
+    r"(logging|save|eval|report|hub|dataloader|wandb|lora)_|output_dir|seed|[bft][fp](16|32)|deepspeed|adam"
+)
+
+
 class Trainer:
     spellings: ClassVar[Mapping[str, str]] = {}
     """This stack's keys, by the Trainer's."""
+    schedulers: ClassVar[tuple[str, ...]] = tuple(SCHEDULERS)
     own_keys: ClassVar[tuple[str, ...]] = ()
     """Further keys that it knows, and that look as if they shaped the curve."""
     uneven_keys: ClassVar[tuple[str, ...]] = ()
@@ -81,15 +84,28 @@ class Trainer:
         return self.key(name).get(annotation, self.defaults.get(name, default))
 
     def argument(self, name: str) -> Argument:
-        return Argument(self[name], self.key(name).place, self.key(name).path)
+        return Argument(self[name], self.key(name).place, self.key(name).path, frozenset({name}))
+
+    def together(self, *wanted: str | Callable[[], Any]) -> list[Any]:
+        """Settings and other values, with one message for the gaps in all of them."""
+        return self.request.overrides.gather(partial(self.__getitem__, w) if isinstance(w, str) else w for w in wanted)
+
+    @property
+    def known_keys(self) -> list[str]:
+        return [*(self.spellings.get(name, name) for name in SETTINGS), *self.own_keys, *self.uneven_keys]
+
+    def fits(self) -> bool:
+        """Whether the file could be this stack's in every key. Many a script's own config has a `learning_rate` too."""
+        known = self.known_keys
+        return all(key in known or _HOUSEKEEPING.match(key) or self.looks_relevant(key) for key in self.args.written)
 
     def check_keys(self) -> None:
         """No key that looks as if it mattered is passed over in silence."""
-        known = [*(self.spellings.get(name, name) for name in SETTINGS), *self.own_keys]
-        others = [key for key in self.args.written if key not in known and key not in self.uneven_keys]
+        known = self.known_keys
+        others = [key for key in self.args.written if key not in known]
         uneven = [key for key in others if key.endswith(("_lr", "_learning_rate"))]
         for key in others:
-            if self.looks_relevant(key):
+            if self.looks_relevant(key) and self.args.child(key).on:
                 self.unknown_key(self.args.child(key), suggest(key, known))
         updates.per_tensor_rates([self.args.child(key) for key in (*self.uneven_keys, *uneven)])
 
@@ -117,18 +133,16 @@ class Trainer:
         if self.request.steps_per_epoch:
             return self.request.steps_per_epoch
         names = ("per_device_train_batch_size", "gradient_accumulation_steps", "dataloader_drop_last")
-        examples, batch, accumulation, drop = self.request.overrides.gather(
-            [self.examples, *(lambda name=name: self[name] for name in names)]  # type: ignore[misc]
-        )
+        examples, batch, accumulation, drop = self.together(self.examples, *names)
         processes = lengths.processes(self.request)
         each = lengths.batches(lengths.batches(examples, batch, drop), processes, drop)
-        if each % accumulation and each > accumulation:
-            note("an epoch's last, short update counts; transformers before 4.52 left it out of the length")
         factors = {"examples": examples, "batch": batch, "accumulation": accumulation, "processes": processes}
         return lengths.counted(self.args, lengths.divide_up(each, accumulation), **factors)
 
     def from_epochs(self) -> int:
-        per_epoch, epochs = self.request.overrides.gather([lambda: self.per_epoch, self.epochs])
+        per_epoch, epochs = self.together(lambda: self.per_epoch, self.epochs)
+        if not self.request.steps_per_epoch and self["gradient_accumulation_steps"] > 1:
+            note("an epoch's last update counts even if it is short; transformers before 4.52 left that out")
         return int(math.ceil(min(epochs, 2**53) * per_epoch))  # noqa: RUF046 - a swept value
 
     def epochs(self) -> Any:
@@ -147,9 +161,11 @@ class Trainer:
     # The schedule.
 
     def rate(self) -> Argument:
+        key = self.key("learning_rate")
         if self.request.lr is not None:
-            return Argument(self.request.lr, label="lr", uses=frozenset({"lr"}))
-        if not (key := self.key("learning_rate")).exists:
+            rate = self["learning_rate"] if "lr" in key.document.uses.get(key.path, ()) else self.request.lr
+            return Argument(rate, label="lr", uses=frozenset({"lr"}))
+        if not key.exists:
             if self["learning_rate"] is None:
                 raise key.gap("is missing, and has no default that optlab can know. Write it, or give it with --lr.")
             note(f"learning_rate is not given, so it is {self['learning_rate']}")
@@ -159,12 +175,13 @@ class Trainer:
         steps, ratio = self["warmup_steps"], self["warmup_ratio"]
         if steps:
             self.key("warmup_ratio").no_effect("warmup_steps is given too, and wins")
-        return int(steps) if steps >= 1 else math.ceil(self.total() * share) if (share := steps or ratio) else 0
+        share = steps or ratio
+        return int(steps) if steps >= 1 or not share else math.ceil(self.total() * share)
 
     def kind(self) -> str:
         key, kind = self.key("lr_scheduler_type"), self["lr_scheduler_type"]
-        if kind not in SCHEDULERS:
-            raise key.error(f"is {brief(repr(kind))}, which is no known scheduler. {suggest(kind, SCHEDULERS)}")
+        if kind not in self.schedulers:
+            raise key.error(f"is {brief(repr(kind))}, which is no known scheduler. {suggest(kind, self.schedulers)}")
         if not key.exists:
             note(f"{key.path} is not given, so it is {kind}")
         return str(kind)
@@ -187,7 +204,7 @@ class Trainer:
         """One message for all that the schedule lacks."""
         names = ("warmup_steps", "warmup_ratio") if self.kind() != "constant" else ()
         length = [self.total] if self.needs_length() else []
-        self.request.overrides.gather([self.rate, *(lambda name=name: self[name] for name in names), *length])  # type: ignore[misc]
+        self.together(self.rate, *names, *length)
 
     def schedule(self) -> Call:
         self.check_gaps()
@@ -205,8 +222,11 @@ class Trainer:
             call = call.given(scheduler_specific_kwargs=Argument(given, options.place, options.path))
         if self.needs_length():
             call = call.given(num_training_steps=self.total())
-        name = Argument(kind, call.place, uses=frozenset({"name"}))
-        return call.given(name=name, optimizer=updates.holding(self.rate()), num_warmup_steps=warmup)
+        return call.given(
+            name=Argument(kind, call.place, uses=frozenset({"name"})),
+            optimizer=updates.holding(self.rate()),
+            num_warmup_steps=warmup,
+        )
 
     # The optimizer.
 

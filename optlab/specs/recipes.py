@@ -40,7 +40,7 @@ def _read_python(source: Source, request: Request) -> Recipe:
         is_config = bool(_MMENGINE.search(content)) and inheritance.is_config(content, source.file)
     if not is_config:
         return read_script(replace(source, content=content), request)
-    return stacks.read_keys(Config.of(source, request, inheritance.composed(source, request, python=True)))
+    return stacks.read_keys(Config.of(source, request, inheritance.composed(source, request, python=True)), "mmengine")
 
 
 def _is_python(source: Source) -> bool:
@@ -78,7 +78,7 @@ def _expression(source: Source) -> str | None:
         return None if isinstance(parse(text), ast.Dict) else text
     except SpecError:
         # Text of one line was meant as a call, unless it is JSON or `key: value`.
-        several_lines = "\n" in text.strip() and (_STATEMENT.search(text) or _KEY.search(text))
+        several_lines = "\n" in text and (_STATEMENT.search(text) or _KEY.search(text))
         if several_lines or text.lstrip().startswith("{") or _KEY.match(text):
             return None
         if isinstance(source.content, str) or re.match(r"\s*([\w.]+\(|lambda )", text):

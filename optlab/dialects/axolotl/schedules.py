@@ -99,4 +99,6 @@ def jagged(
     notches = Notches(jagged_restart_steps, jagged_restart_warmup_steps, jagged_restart_anneal_steps, min_lr_scale)
     inner = inner_schedule
     momentum = inner.momentum and Shift(inner.momentum, -1)
-    return Schedule(Shift(inner.curve * notches, -1), momentum, horizon=inner.horizon, warmup=max(inner.warmup - 1, 0))
+    ahead = 2 if inner.name == "axolotl.RexLR" else 1  # it counts on from the inner one, and Rex is ahead already
+    curve = Shift(inner.curve, -1) * Shift(notches, -ahead)
+    return Schedule(curve, momentum, horizon=inner.horizon, warmup=max(inner.warmup - 1, 0))
