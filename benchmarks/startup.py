@@ -3,9 +3,11 @@
 Usage: python benchmarks/startup.py [ROUNDS]
 """
 
+import os
 import shlex
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -42,4 +44,7 @@ def main(rounds: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 15)
+    with tempfile.TemporaryDirectory() as cache:  # users have bytecode, whatever this shell says
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = cache
+        main(int(sys.argv[1]) if len(sys.argv) > 1 else 15)

@@ -26,7 +26,7 @@ def redraw(commands: list[str], scratch: Path) -> None:
         shutil.copy(scratch / name, DOCS / "images")
     else:  # a palette makes it a third of the size
         with Image.open(scratch / name) as image:
-            small = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+            small = image.convert("RGB").quantize(256, Image.Quantize.MEDIANCUT, kmeans=3, dither=Image.Dither.NONE)
             small.save(DOCS / "images" / name, optimize=True)
 
 

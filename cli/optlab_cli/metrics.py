@@ -9,6 +9,8 @@ import click
 from optlab.specs.sources import read_file
 from optlab_schedules.errors import SpecError, brief
 
+_HEADING = re.compile(r"(?!(nan|inf|n/?a|null|none)$)[^\W\d][^,;\t]*", re.IGNORECASE)
+
 
 def read_metric(given: str) -> list[float]:
     """Numbers on one line or in a JSON list; or one to a line, under an optional heading. Typed, or in a file."""
@@ -18,16 +20,16 @@ def read_metric(given: str) -> list[float]:
     lines = [(i, line.strip(' \t",;')) for i, line in enumerate(text.splitlines(), 1) if line.strip(' \t",;')]
     if text.startswith("[") or len(lines) == 1:
         lines = [(1, word) for word in re.split(r"[,;\s]+", text.strip("[]")) if word]
-    else:
-        while lines and re.fullmatch(r"(?!nan$|inf$)[^\d.+-][^,;\t]*", lines[0][1], re.IGNORECASE):
-            del lines[0]
+    elif lines and _HEADING.fullmatch(lines[0][1]):
+        del lines[0]
     series = []
     for number, word in lines:
         try:
             series.append(float(word))
         except ValueError:
             raise SpecError(
-                f"{brief(word, 40)!r} is not one number. Write 1.0,0.9,0.9, or a UTF-8 file with one value to a line.",
+                f"{brief(word, 40)!r} is not one number. "
+                "Write 1.0,0.9,0.9, or a UTF-8 file of one column, with at most one line of heading.",
                 place=f"{place}:{number}" if is_file else place,
             ) from None
     if not series:

@@ -1,6 +1,7 @@
 """A figure as a gif in which the lines grow."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,21 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+from optlab.plots.charts import Picture, Points
 from optlab_schedules.curves import Array
 
 MAX_FRAMES = 60
+
+
+def unfinished(picture: Picture) -> Picture:
+    """Without the marks that say where the lines end."""
+    charts = [
+        chart._replace(
+            layers=[layer for layer in chart.layers if not (isinstance(layer, Points) and layer.marker == "end")]
+        )
+        for chart in picture.charts
+    ]
+    return replace(picture, charts=charts)
 
 
 def write(figure: Figure, lines: Sequence[tuple[Any, Array]], file: Path) -> None:

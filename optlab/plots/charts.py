@@ -92,6 +92,10 @@ class Chart(NamedTuple):
     y: Axis = Axis()
     title: str = ""
 
+    @property
+    def is_map(self) -> bool:
+        return any(isinstance(layer, HeatMap | Contours) for layer in self.layers)
+
     def each[T](self, kind: type[T]) -> list[T]:
         return [layer for layer in self.layers if isinstance(layer, kind)]
 

@@ -67,7 +67,7 @@ def save(picture: Picture, path: str | os.PathLike[str]) -> None:
     file = output_path(path, (".png", ".svg", ".pdf", ".gif"))
     with _styled(), replacing(file) as draft:
         if draft.suffix == ".gif":
-            animation.write(*_figure(picture, dpi=100), draft)
+            animation.write(*_figure(animation.unfinished(picture), dpi=100), draft)
         else:
             _figure(picture, dpi=150)[0].savefig(draft, metadata=_undated(draft))
 
@@ -91,21 +91,23 @@ def plot(picture: Picture, ax: Any) -> Any:
 
 
 def _draw_on_axes_of_user(ax: Axes, chart: Chart, series: Mapping[str, int]) -> None:
-    """What is there stays in view and in the legend, colours go on from it, and ticks follow later changes."""
+    """What is there stays in view and in the legend, colours go on from it, and ticks follow later changes.
+
+    Captions are left out, since there is no knowing where there will be room.
+    """
     before, used = ax.has_data(), sum(line.get_linestyle() != "None" for line in ax.lines)
     old = ax.get_xlim(), ax.get_ylim()
     legend = {label.replace(r"\$", "$"): handle for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
     view = scales(chart)
-    _draw(ax, chart, view, {label: i + used for label, i in series.items()}, legend)
-    for set_limits, scale, limits in zip((ax.set_xlim, ax.set_ylim), view, old, strict=True):
+    series = {label: i + used for label, i in series.items()}
+    _draw(ax, chart, view, series, legend)
+    for name, axis, scale, limits in zip(("xlim", "ylim"), (ax.xaxis, ax.yaxis), view, old, strict=True):
         ends = [*scale.value([0, 1]), *(end for end in limits if before and (end > 0 or not scale.log))]
-        set_limits(min(ends), max(ends))
-    for axis, scale in zip((ax.xaxis, ax.yaxis), view, strict=True):
+        ax.set(**{name: (min(ends), max(ends))})
         if scale.names:
             _set_ticks(axis, scale, 12)
     if legend:
         _add_legend(ax, legend)
-    _add_captions(ax, chart, view, {label: i + used for label, i in series.items()}, wanted=not before)
 
 
 @contextmanager
@@ -123,7 +125,7 @@ def _undated(file: Path) -> dict[str, None]:
 def _size(picture: Picture) -> tuple[float, float]:
     columns = min(picture.columns, len(picture.charts))
     rows = -(-len(picture.charts) // columns)
-    maps = any(chart.each(Contours) or chart.each(HeatMap) for chart in picture.charts)
+    maps = any(chart.is_map for chart in picture.charts)
     height = (4.4 if maps else 3.4) if rows == columns == 1 else (3.4 if maps or rows == 1 else 2.3) * rows
     return max(7.0, 4.6 * columns), height + 0.3 * bool(picture.title)
 
@@ -148,7 +150,7 @@ def _fill(figure: Figure, picture: Picture) -> tuple[list[Axes], Drawn]:
         longest = max(len(text) for _, text in [(0, "0.001"), *across.ticks(8)])
         _set_ticks(ax.xaxis, across, max((characters // columns - 10) // (min(longest, 20) + 3), 2))
         _set_ticks(ax.yaxis, up, 16 if up.names else 7 if len(picture.charts) == 1 else 6)
-        ax.grid(not (chart.each(Contours) or chart.each(HeatMap)))
+        ax.grid(not chart.is_map)
     figure.align_ylabels(axes)
     if picture.title:
         figure.suptitle(brief(printable(picture.title), characters), fontsize=10.5, parse_math=False)
@@ -223,7 +225,7 @@ def _heat_map(ax: Axes, heat: HeatMap, across: Scale, up: Scale) -> Legend:
     if crossed.any():  # the hatching shows through the cells that are left out
         ax.fill_between(x[[0, -1]], y[0], y[-1], zorder=0.5, **_CROSSED)
         ax.pcolormesh(x, y, np.where(crossed, np.nan, 0), cmap="binary", vmin=0, vmax=1, rasterized=True)
-    ax.pcolormesh(x, y, share, cmap=colours.cmap, norm=colours.norm, rasterized=True)
+    ax.pcolormesh(x, y, share, cmap=colours.cmap, vmin=0, vmax=1, rasterized=True)
     bar = ax.figure.colorbar(colours, ax=ax, pad=0.02, aspect=25)
     ticks = scale.ticks(7)
     bar.set_ticks(scale.share([value for value, _ in ticks]), labels=[text for _, text in ticks])
@@ -239,14 +241,12 @@ def _contours(ax: Axes, contours: Contours) -> None:
         ax.contour(*grid, colors="#AEB4BB", linewidths=0.45, linestyles="-", zorder=1.5)
 
 
-def _add_captions(
-    ax: Axes, chart: Chart, view: tuple[Scale, Scale], series: Mapping[str, int], wanted: bool = True
-) -> None:
-    width, height = ax.bbox.size / ax.figure.dpi * 72 / _CAPTION_POINTS
+def _add_captions(ax: Axes, chart: Chart, view: tuple[Scale, Scale], series: Mapping[str, int]) -> None:
+    width, height = np.array(ax.bbox.size) / ax.figure.dpi * 72 / _CAPTION_POINTS
     columns, rows = max(int(width / 0.58), 1), max(int(height / 1.25), 1)
-    for mark, column, row in captions(chart, *view, columns, rows) if wanted else ():
+    for mark, column, row in captions(chart, *view, columns, rows):
         x, y = view[0].value((column + len(mark.text) / 2) / columns), view[1].value((row + 0.45) / rows)
-        style = {"color": _colour(mark.label, series), "fontsize": _CAPTION_POINTS, "in_layout": False}
+        style: dict[str, Any] = {"color": _colour(mark.label, series), "fontsize": _CAPTION_POINTS, "in_layout": False}
         ax.text(x, y, printable(mark.text), ha="center", va="center", parse_math=False, **style)
 
 

@@ -189,7 +189,14 @@ def overlay(
         assumed.append(USUAL_LENGTH)
         return guess
 
-    return Overlay(tuple(shared.gather(partial(together, i) for i in range(len(sources)))), max(assumed, default=None))
+    shown = Overlay(tuple(shared.gather(partial(together, i) for i in range(len(sources)))), max(assumed, default=None))
+    for each in shown.schedules if options.get("metric") is not None else ():
+        if each.horizon and np.isnan(values_at(each.curve, shown.length - 1)):
+            raise SpecError(
+                f"--metric covers {each.horizon} {each.unit}s, and the run has {shown.length}. "
+                "Give more values, or say how often the schedule looks with --stepped epoch --steps-per-epoch N."
+            )
+    return shown
 
 
 def listed(specs: Any, kind: str) -> list[Any]:

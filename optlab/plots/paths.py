@@ -59,9 +59,10 @@ def _worth_seeing(runs: Sequence[Run], start: Array, minima: Array) -> list[Arra
     paths = [run.history.params[:, :, 0] for run in runs if not run.outcome.diverged[0]]
     distances = [np.linalg.norm(path - start, axis=1) for path in paths]
     to_minimum = np.linalg.norm(minima - start, axis=1).min(initial=np.inf)
-    radius = 3 * to_minimum if 0 < to_minimum < np.inf else 10 * max(1, float(np.linalg.norm(start)))
-    if not len(minima) and paths:  # nothing says where they should go, so follow the one that goes least far
-        radius = max(radius, min(np.fmax.reduce(d) for d in distances) * all(run.final_loss >= 0 for run in runs))
+    radius = 3 * (to_minimum if 0 < to_minimum < np.inf else max(1, float(np.linalg.norm(start))))
+    if not len(minima):  # nothing says where they should go, so follow those that do not run away
+        reaches = [np.fmax.reduce(distance) for distance in distances]
+        radius = max([radius, *reaches]) if max(reaches, default=0) < 1e3 * radius else radius
     return [path[distance <= radius] for path, distance in zip(paths, distances, strict=True)]
 
 
@@ -89,11 +90,14 @@ def _evenly_along(path: Array, count: int) -> Array:
 
 def _contours(problem: Problem, plane: Plane, low: Array, high: Array) -> Contours:
     cost = problem.footprint + _numbers_in(problem)
-    x, y = np.linspace(low, high, int(np.clip(np.sqrt(_WORK / cost), *_GRID))).T
+    side = int(np.clip(np.sqrt(_WORK / cost), *_GRID))
+    x, y = (np.linspace(low[i], high[i], side) for i in (0, 1))
     grid = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
     chunks = np.array_split(grid, min(-(-len(grid) * problem.footprint // 2**18), len(grid)))
     values = np.concat([_losses(problem, plane.origin + chunk @ plane.directions) for chunk in chunks])
-    return Contours(x, y, values.reshape(len(y), len(x)), _levels(values[np.isfinite(values)]))
+    return Contours(
+        x, y, values.reshape(len(y), len(x)), _levels(values[np.isfinite(values)], problem.least is not None)
+    )
 
 
 def _losses(problem: Problem, points: Array) -> Array:
@@ -107,11 +111,14 @@ def _numbers_in(problem: Problem) -> int:
     return inner + sum(part.size for part in parts if isinstance(part, np.ndarray))
 
 
-def _levels(values: Array) -> Array:
-    """Spaced geometrically above the lowest value."""
+def _levels(values: Array, has_floor: bool) -> Array:
+    """Spaced geometrically above the lowest value; or, where the loss may fall without end, into equal areas."""
     if not (above := values[values > values.min(initial=np.inf)] - values.min(initial=np.inf)).size:
         return np.empty(0)
-    return np.unique(values.min() + np.geomspace(*np.quantile(above, [0.005, 0.98]), _LEVELS))
+    if not has_floor and values.min() < 0:
+        return np.unique(np.quantile(values, np.linspace(0.02, 0.98, _LEVELS)))
+    first, last = np.quantile(above, [0.005, 0.98])
+    return np.unique(values.min() + np.geomspace(first, last, _LEVELS))
 
 
 def _along_a_line(runs: Sequence[Run], x: Array, minima: Array, name: str) -> Chart:

@@ -62,7 +62,8 @@ def trace(u: Array, v: Array, columns: int, rows: int) -> Array:
     segment = np.repeat(np.arange(len(counts)), counts)
     progress = (np.arange(counts.sum()) - (np.cumsum(counts) - counts)[segment]) / (counts[segment] - 1)
     along = enter[segment] + progress * (leave - enter)[segment]
-    return spots(*np.hstack([points, start[:, segment] + along * move[:, segment]]), columns, rows)
+    u, v = np.hstack([points, start[:, segment] + along * move[:, segment]])
+    return spots(u, v, columns, rows)
 
 
 def captions(chart: Chart, across: Scale, up: Scale, columns: int, rows: int) -> Iterator[tuple[Mark, int, int]]:

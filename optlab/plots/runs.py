@@ -15,6 +15,7 @@ from optlab_schedules.curves import Array
 from optlab_schedules.errors import SpecError, brief, suggest
 
 _PARAMETERS = 4  # that get a panel each
+_RUNAWAY = 1e6
 _DEPTH = 1e-16  # of a logarithmic axis; a run that converges exactly would otherwise flatten the rest
 
 
@@ -44,10 +45,15 @@ def _against_step(runs: Sequence[Run], series: Sequence[Array], name: str, log: 
             layers.append(Band(run.history.step, values.min(axis=1), values.max(axis=1), run.label))
         layers.append(Line(run.history.step, values.mean(axis=1), run.label))
     sound = [values if run.status == "ok" else values[:1] for run, values in zip(runs, series, strict=True)]
-    if all(run.status != "ok" for run in runs):
+    steps = Axis("step")
+    if all(run.status != "ok" for run in runs):  # then show how they go
         sound = [np.where(np.abs(values) < 1e12 * (1 + np.abs(values[:1])), values, np.nan) for values in series]
-    view = _view(np.concat(sound).ravel(), name, log, headroom=any(run.status != "ok" for run in runs))
-    return Chart(layers, Axis("step"), view)
+        reach = max(np.flatnonzero(np.isfinite(values).any(axis=1)).max(initial=0) for values in sound)
+        steps = Axis("step", limits=(0, runs[0].history.step[: reach + 3][-1]))
+    seen, size = np.concat(sound).ravel(), max(1, np.abs(series[0][0, 0]))
+    if runs[0].job.problem.least is None and ((-seen if log else np.abs(seen)) > _RUNAWAY * size).any():
+        seen = seen[np.abs(seen) <= 20 * size]  # the loss has no floor, and what matters is when each one leaves
+    return Chart(layers, steps, _view(seen, name, log, headroom=any(run.status != "ok" for run in runs)))
 
 
 def _view(values: Array, name: str, log: bool, headroom: bool = False) -> Axis:
@@ -118,7 +124,7 @@ def _gradients(run: Run) -> Array:
             count = min(block, run.job.steps - first)
             draws = draws_for(problem, run.job.seeds[seed : seed + 1], first, count)
             tensors = problem.tensors(params[first : first + count, :, seed].T)
-            found = problem.gradient(tensors, {name: np.moveaxis(x[..., 0], 0, -1) for name, x in draws.items()})
+            found: Array = problem.gradient(tensors, {name: np.moveaxis(x[..., 0], 0, -1) for name, x in draws.items()})
             if not any(isinstance(g, SparseGrad) for g in found):
                 flat = [np.broadcast_to(g, w.shape).reshape(-1, count) for g, w in zip(found, tensors, strict=True)]
                 gradients[first : first + count, :, seed] = np.concat(flat).T

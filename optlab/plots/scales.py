@@ -49,7 +49,7 @@ class Scale(NamedTuple):
 
     def ticks(self, most: int) -> list[tuple[float, str]]:
         if self.names:
-            return list(enumerate(self.names))[:: -(-len(self.names) // most)]
+            return [(float(i), name) for i, name in enumerate(self.names)][:: -(-len(self.names) // most)]
         low, high = self.value([0, 1]).tolist()
         if self.log and self.high - self.low > 0.8:
             rough = (self.high - self.low) / most
@@ -85,12 +85,10 @@ def scale_of(values: Array, axis: Axis, margin: float = 0.0) -> Scale:
     values = np.asarray(values, float).ravel()
     values = np.clip(values[np.isfinite(values)], -_HUGE, _HUGE)
     whole = bool(values.size and (values == np.floor(values)).all() and np.ptp(values) >= 3)
-    if log := axis.log and bool((values > 0).any()):
+    if log := bool(axis.log and (values > 0).any()):
         values = np.log10(np.maximum(values[values > 0], 1 / _HUGE))
     low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 1.0)
-    first, last = (
-        None if end is None or (log and end <= 0) else math.log10(end) if log else end for end in axis.limits
-    )
+    first, last = (_position(end, log) for end in axis.limits)
     low, high = low if first is None else first, high if last is None else last
     if high - low <= max(1e-12 * abs(high), 1 / _HUGE):
         room = 0.5 if log or abs(high) < 1 / _HUGE else abs(high) / 10
@@ -99,9 +97,16 @@ def scale_of(values: Array, axis: Axis, margin: float = 0.0) -> Scale:
     return Scale(low - pad * (first is None), high + pad * (last is None), log, tuple(axis.names), whole)
 
 
+def _position(limit: float | None, log: bool) -> float | None:
+    if limit is None or math.isnan(limit) or (log and limit <= 0):
+        return None
+    limit = min(max(limit, -_HUGE), _HUGE)
+    return math.log10(limit) if log else limit
+
+
 def scales(chart: Chart) -> tuple[Scale, Scale]:
     """The chart's view. Curves get a margin, and a map reaches the frame."""
-    filled = bool(chart.each(HeatMap) or chart.each(Contours))
+    filled = chart.is_map
     x, y = (np.concat([np.empty(0), *map(np.ravel, _extents(chart, name))]) for name in ("x", "y"))
     return scale_of(x, chart.x, 0 if filled else 0.02), scale_of(y, chart.y, 0 if filled else 0.06)
 

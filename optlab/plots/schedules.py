@@ -74,14 +74,14 @@ def _within(length: int, *steps: Array) -> Array:
 def picture(drawn: Sequence[Outline], log: bool = False) -> Picture:
     rates = [each for each in drawn if each.column.quantity == "lr"]
     alone = len(rates) == 1
-    layers: list[Layer] = [Line(each.steps, each.values, each.column.label) for each in rates]
+    layers: list[Layer] = [*_lines(rates)]
     said = set()
     for mark in (mark for each in rates[:4] for mark in _marks(each, alone, log)):
         layers.append(mark._replace(text="") if mark.text in said else mark)
         said.add(mark.text)
     across = Axis(rates[0].column.schedule.unit)
     charts = [Chart(layers, across, Axis("learning rate", log, _limits(rates, log)))]
-    if momenta := [Line(each.steps, each.values, each.column.label) for each in drawn if each.column.quantity != "lr"]:
+    if momenta := [*_lines([each for each in drawn if each.column.quantity == "momentum"])]:
         charts.append(Chart(momenta, across, Axis("momentum")))
     return Picture(charts)
 
@@ -91,6 +91,16 @@ def picture_of(schedules: Sequence[Schedule], steps: int | None = None, log: boo
     shown = overlay(schedules)
     lengths = (checked("steps", steps, Steps | None) or shown.length_of(c.schedule) for c in shown.columns())
     return picture([_outline(*pair) for pair in zip(shown.columns(), lengths, strict=True)], log)
+
+
+def _lines(drawn: Sequence[Outline]) -> Iterator[Line]:
+    """A curve that would hide much of an earlier one is dashed."""
+    probes = np.linspace(0, max((each.last[0] for each in drawn), default=0), 50)
+    with np.errstate(all="ignore"):
+        heights = np.array([np.interp(probes, each.steps, each.values) for each in drawn])
+        close = [np.abs(heights[:i] - own) <= 0.005 * np.abs(own) for i, own in enumerate(heights)]
+    for each, near in zip(drawn, close, strict=True):
+        yield Line(each.steps, each.values, each.column.label, dashed=bool((near.mean(axis=1) > 0.5).any()))
 
 
 def _limits(rates: Sequence[Outline], log: bool) -> tuple[float | None, float | None]:

@@ -126,7 +126,7 @@ class _Panel:
     def line(self, line: Line) -> Array:
         covered = trace(*shares(line, self.across, self.up, 4 * self.columns)[:2], 2 * self.columns, 4 * self.rows)
         if line.dashed or line.guide:
-            covered[:, 2::4] = covered[:, 3::4] = False
+            covered[:, (np.arange(2 * self.columns) % 4 > 1) & (covered.sum(axis=0) < 3)] = False  # a spike stays
         return self.dots(covered, line.label)
 
     def number(self, drawn: list[tuple[str, Array]]) -> None:

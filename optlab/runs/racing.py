@@ -12,7 +12,7 @@ import numpy as np
 from optlab.engine.devices import array_module
 from optlab.engine.loop import Job
 from optlab.engine.rounding import with_types
-from optlab.engine.training import Floats, History, Outcome, train
+from optlab.engine.training import History, Outcome, train
 from optlab.optimizers import Optimizer
 from optlab.plots.labels import short_labels
 from optlab.plots.overlays import listed
@@ -98,25 +98,14 @@ def race(
     jobs = [Job(each, task, steps, seed + np.arange(seeds), dtype or "float64", device, every=stride) for each in built]
 
     def tuning_of(entrant: Entrant, report: Callable[[float], None]) -> Tuning:
-        def swept(rates: Floats) -> Any:
-            return sweep(
-                entrant.optimizer,
-                task,
-                grid={"lr": rates},
-                steps=steps,
-                schedule=entrant.schedule,
-                overrides=shared,
-                seed=seed,
-                seeds=seeds,
-                dtype=dtype,
-                state_dtype=state_dtype,
-                compute_dtype=compute_dtype,
-                device=device,
-                progress=lambda done, total: report(done / total),
-                **options,
-            )
-
-        return tuned(swept, _first_loss(task))
+        alike: dict[str, Any] = {"steps": steps, "seed": seed, "seeds": seeds, "device": device, **options}
+        alike |= {"dtype": dtype, "state_dtype": state_dtype, "compute_dtype": compute_dtype}
+        alike |= {
+            "schedule": entrant.schedule,
+            "overrides": shared,
+            "progress": lambda done, total: report(done / total),
+        }
+        return tuned(lambda rates: sweep(entrant.optimizer, task, grid={"lr": rates}, **alike), _first_loss(task))
 
     runs, meter = [], _Meter(progress, len(jobs) * (1 + bool(tune)))
     for entrant, label, job in zip(entrants, _labels(entrants, tune), jobs, strict=True):
@@ -148,7 +137,7 @@ def _side_by_side[T: (Outcome, History)](parts: Sequence[T]) -> T:
 
 
 def _at_most(name: str, count: int, limit: int) -> int:
-    if (count := checked(name, count, Steps)) > limit:
+    if (count := int(checked(name, count, Steps))) > limit:
         raise SpecError(f"{name} is {count:,}, but a run may have {limit:,} at most. Ask for fewer.", argument=name)
     return count
 
@@ -163,17 +152,24 @@ def _entrants(optimizers: Any, schedules: Any) -> list[Entrant]:
 def _labels(entrants: Sequence[Entrant], tuned: bool) -> list[str]:
     """What differs between them: the optimizer, the schedule, or both."""
 
-    def shortened(names: list[str]) -> list[str]:
-        if tuned:  # the rate that was written is not the one that is run
-            names = [re.sub(r"\b(lr|learning_rate) ?= ?[\w.+-]+ ?(,|(?=\)))", "", name) for name in names]
+    def shortened(names: list[str], rate_comes_first: bool) -> list[str]:
+        names = [_without_rate(name, rate_comes_first) for name in names] if tuned else names
         distinct = list(dict.fromkeys(names))
         return [*map(dict(zip(distinct, short_labels(distinct), strict=True)).__getitem__, names)]
 
-    rules = shortened([entrant.optimizer.name for entrant in entrants])
-    rates = shortened([entrant.schedule.name if entrant.schedule else "" for entrant in entrants])
+    rules = shortened([entrant.optimizer.name for entrant in entrants], True)
+    rates = shortened([entrant.schedule.name if entrant.schedule else "" for entrant in entrants], False)
     if len(set(rates)) > 1:
         rules = rates if len(set(rules)) == 1 else [f"{a}, {b}" for a, b in zip(rules, rates, strict=True)]
     return short_labels(rules) if len(set(rules)) < len(rules) else rules
+
+
+def _without_rate(spec: str, comes_first: bool) -> str:
+    """After tuning, the rate that was written is not the one that is run."""
+    by_name = re.sub(r"\b(lr|learning_rate) ?= ?[\w.+-]+ ?(,|(?=\)))", "", spec)
+    if by_name != spec or not comes_first:
+        return by_name
+    return re.sub(r"^([\w.]+\((?:[A-Za-z_][\w.]*(?:\(\))?, ?)?)[\d.][\d.e+-]*(?=[,)])", r"\1lr", spec)
 
 
 def _stride(every: int | None, steps: int, per_row: int, history: bool) -> int | None:

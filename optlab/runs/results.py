@@ -15,8 +15,26 @@ lazy from optlab.plots.runs import picture_of
 lazy from optlab.runs.tuning import Tuning
 
 
+class Drawn:
+    """Has the pictures of `optlab run`, and draws itself in a notebook."""
+
+    def _runs(self) -> Sequence[Run]:
+        raise NotImplementedError
+
+    def picture(self, *kinds: str) -> Picture:
+        """Panels of these kinds; by default the loss, beside the tuning or a two-dimensional path."""
+        return picture_of(self._runs(), kinds)
+
+    def plot(self, ax: Any = None, *, kind: str = "loss") -> Any:
+        """Draw on matplotlib axes, or on a new figure. Returns the axes."""
+        return self.picture(kind).plot(ax)
+
+    def _repr_png_(self) -> bytes | None:
+        return self.picture()._repr_png_() if self._runs()[0].outcome.history else None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Run:
+class Run(Drawn):
     """One optimizer on one problem, once for each seed."""
 
     optimizer: str
@@ -67,22 +85,15 @@ class Run:
         with np.errstate(all="ignore"):
             return np.asarray(getattr(self.history, quantity).mean(axis=-1))
 
-    def picture(self, *kinds: str) -> Picture:
-        return picture_of([self], kinds)
-
-    def plot(self, kind: str = "loss", ax: Any = None) -> Any:
-        """Draw one of `optlab run`'s pictures on matplotlib axes, or on a new figure. Returns the axes."""
-        return self.picture(kind).plot(ax)
-
-    def _repr_png_(self) -> bytes | None:
-        return self.picture()._repr_png_() if self.outcome.history else None
+    def _runs(self) -> Sequence[Run]:
+        return [self]
 
     def __repr__(self) -> str:
         return f"<Run {self.label}: {self.status}, loss {self.final_loss:.6g} after {self.job.steps} steps>"
 
 
 @dataclass(frozen=True, eq=False)
-class Race:
+class Race(Drawn):
     """Runs on the same problem, with the same noise, in the order given."""
 
     runs: Sequence[Run]
@@ -100,13 +111,5 @@ class Race:
     def __getitem__(self, i: int) -> Run:
         return self.runs[i]
 
-    def picture(self, *kinds: str) -> Picture:
-        """Panels of these kinds; by default the loss, beside the tuning or a two-dimensional path."""
-        return picture_of(self.runs, kinds)
-
-    def plot(self, kind: str = "loss", ax: Any = None) -> Any:
-        """Draw one of `optlab run`'s pictures on matplotlib axes, or on a new figure. Returns the axes."""
-        return self.picture(kind).plot(ax)
-
-    def _repr_png_(self) -> bytes | None:
-        return self.picture()._repr_png_() if self[0].outcome.history else None
+    def _runs(self) -> Sequence[Run]:
+        return self.runs

@@ -42,6 +42,7 @@ def test_table(cli_json, arguments, steps, rates):
     pytest.param(["plot", "constant", "-o", "a.gif"], ".png, .svg, .pdf", id="suffix"),
     pytest.param(["plot", "nonsense", "-o", "missing/a.png"], "does not exist", id="path-before-the-work"),
     pytest.param(["plot", PLATEAU], "--metric", id="plateau"),
+    pytest.param(["plot", PLATEAU, "--metric", "1,2", "--steps", 9], "covers 2 steps", id="short-metric"),
     pytest.param(["plot", PLATEAU, "--metric", "1,x"], "'x' is not one number", id="bad-metric"),
 ])  # fmt: skip
 def test_refused(cli, arguments, message):
@@ -52,7 +53,7 @@ def test_refused(cli, arguments, message):
 
 @pytest.mark.parametrize("content", [
     pytest.param(b"5\n5\n5\n5\n5\n", id="lines"),
-    pytest.param(b"\xef\xbb\xbfValidation\r\nval_loss\r\n5\r\n\r\n5\r\n5.0\r\n\"5\"\r\n5", id="bom-crlf-heading"),
+    pytest.param(b"\xef\xbb\xbfval_loss\r\n5\r\n\r\n5\r\n5.0\r\n\"5\"\r\n5", id="bom-crlf-heading"),
     pytest.param(b"[\n 5,\n 5, 5, 5, 5\n]", id="json"),
 ])  # fmt: skip
 def test_metric_file(cli_json, tmp_path, content):
@@ -61,9 +62,10 @@ def test_metric_file(cli_json, tmp_path, content):
     assert table["schedules"][0]["lr"] == [1, 1, 1, 0.5, 0.5]
 
 
-def test_a_metric_file_with_two_columns_is_refused(cli, tmp_path):
-    (file := tmp_path / "loss.csv").write_text("0,5\n1,4\n")
-    assert "loss.csv:1" in cli("schedule", "table", PLATEAU, "--metric", file, status=2).stderr
+@pytest.mark.parametrize(("content", "line"), [("0,5\n1,4\n", 1), ("n/a\n5\n", 1), ("loss\n#DIV/0!\n5\n", 2)])
+def test_no_value_of_a_metric_is_guessed_or_dropped(cli, tmp_path, content, line):
+    (file := tmp_path / "loss.csv").write_text(content)
+    assert f"loss.csv:{line}" in cli("schedule", "table", PLATEAU, "--metric", file, status=2).stderr
 
 
 def test_groups_and_momentum_get_their_own_columns(cli, cli_json):
@@ -100,6 +102,13 @@ def test_a_made_up_length_is_noted_and_proves_nothing(cli_json, spec, length):
     plot = cli_json("schedule", "plot", spec)
     assert (plot["length"], plot["findings"]) == (length, [])
     assert any(str(length) in note for note in plot["notes"])
+
+
+def test_a_curve_that_would_hide_another_is_dashed():
+    chart = (
+        overlay(["cosine", "linear", "torch.CosineAnnealingLR(optimizer, 100)"], lr=1, steps=100).picture().charts[0]
+    )
+    assert [line.dashed for line in chart.layers[:3]] == [False, False, True]
 
 
 def test_findings_come_under_the_picture(cli):

@@ -97,6 +97,11 @@ def test_tuning_finds_one_over_the_curvature(curvature):
     assert tuning.good == pytest.approx((0.562 / curvature, 1.33 / curvature))
 
 
+def test_a_tuned_label_has_no_other_rate():
+    race = optlab.race(["sgd(lr=7)", "optax.sgd(7)"], BOWL, 3, tune=True)
+    assert [run.label for run in race] == ["sgd at 1", "optax.sgd(lr) at 1"]
+
+
 def test_tuning_says_when_no_rate_helps():
     assert any("no rate" in note for note in optlab.run("sgd", "lambda x=0: x * x", 2, tune=True).notes)
 
@@ -131,6 +136,13 @@ def test_every_picture_of_every_problem(problem):
     assert race[0].job.problem.size == 1 or any(chart.each(Contours) for chart in picture.charts)
 
 
+@pytest.mark.parametrize("more", [[], ["--tune"]])
+def test_every_picture_in_the_terminal(cli, more):
+    kinds = ",".join(PLOTS if more else PLOTS[:-1])
+    text = cli("run", "adam", "--schedule", "cosine", "--schedule", "wsd", "--steps", 9, "--plot", kinds, *more).stdout
+    assert text.count("└") == 9 + len(more)
+
+
 def test_the_command_offers_every_picture():
     assert tuple(KINDS) == PLOTS
 
@@ -140,6 +152,12 @@ def test_the_view_survives_a_diverging_run():
     (x, y), (_, up) = scales(path), scales(loss)
     assert -3 < x.low < -1.5 and 1 < x.high < 3 and y.high < 4
     assert up.value(1) < 1e5
+
+
+def test_the_view_stays_near_a_saddle():
+    path, loss = optlab.race(["adam(lr=0.1)", "sgd(lr=0.1)"], "saddle", 200).picture("path", "loss").charts
+    assert scales(path)[1].high < 5
+    assert scales(loss)[1].low > -25
 
 
 def test_contours_are_the_loss_in_the_plane_of_the_paths():

@@ -3,6 +3,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import optlab
 from optlab.plots.labels import parameter_names, title_of
@@ -52,7 +53,15 @@ def command(plots: list[str], file: Path | None, every: int | None, output: Form
     if drawing:
         draw(race.picture(*plots), file, output)
     header, rows = _trajectories(race, output) if every else _results(race, output)
-    show(output, header, rows, lambda: _document(race, bool(every)), race.notes)
+    show(output, header, rows, lambda: _document(race, bool(every)), [*_defaults_taken(options), *race.notes])
+
+
+def _defaults_taken(options: dict[str, Any]) -> Iterator[str]:
+    source = click.get_current_context().get_parameter_source
+    if taken := [
+        f"--{name} {options[name]}" for name in ("problem", "steps") if source(name) is ParameterSource.DEFAULT
+    ]:
+        yield f"by default, {' '.join(taken)}"
 
 
 def _results(race: Race, output: Format) -> tuple[list[str], list[list[Any]]]:

@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from optlab.plots.overlays import Overlay, overlay
+import optlab
+from optlab.plots.overlays import Overlay
 from optlab.plots.schedules import Outline, picture
 from optlab.text import printable
 from optlab_cli.metrics import metric_option
@@ -29,7 +30,7 @@ def command(specs: tuple[str, ...], log: bool, file: Path | None, output: Format
 
     Under the picture come the findings of `schedule check`; they do not change the exit status here.
     """
-    shown = overlay(specs, assume_length=True, **options)
+    shown = optlab.overlay(specs, assume_length=True, **options)
     drawn = shown.outlines()
     rates = [each for each in drawn if each.column.quantity == "lr"]
     found = list(_findings(shown))

@@ -2,7 +2,8 @@ from typing import Any
 
 import click
 
-from optlab.plots.overlays import Overlay, Table, overlay
+import optlab
+from optlab.plots.overlays import Overlay, Table
 from optlab_cli.metrics import metric_option
 from optlab_cli.options import COUNT, WholeNumber, format_option, spec_options, steps_option
 from optlab_cli.output import Format, show
@@ -25,7 +26,7 @@ def _steps(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -
 @format_option
 def command(specs: tuple[str, ...], at: list[Any] | None, every: int | None, output: Format, **options: Any) -> None:
     """Print the rate that each SPEC applies: by default at evenly spaced updates, and the last."""
-    shown = overlay(specs, **options)
+    shown = optlab.overlay(specs, **options)
     table = shown.table(at, every)
     lone = len(specs) == 1 and not shown.schedules[0].groups
     names = [c.quantity if lone else c.label + ", momentum" * (c.quantity == "momentum") for c in table.columns]
