@@ -1,7 +1,7 @@
 """Names the cause of a mismatch, by finding the nearby rule that fits within rounding."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -11,34 +11,33 @@ import numpy as np
 from optlab.arrays import Array
 from optlab.engine.rounding import dtype_named, with_types
 from optlab.verify.bounds import Narrowed, Reading, readings
-from optlab.verify.cases import PARAMETER, Case, Values, cast
+from optlab.verify.cases import PARAMETER, Case, cast
 from optlab.verify.fitting import fitted
 from optlab.verify.intervals import rounded, rounding_in
 from optlab.verify.judging import Judgement, judgements
 from optlab.verify.neighbours import (
+    INAPPLICABLE,
     Change,
     Knob,
     Neighbour,
     conventions,
+    exact_results,
     is_scheduled,
     knobs,
     miscounted,
     miscounts,
-    nudges,
     stray_decays,
     with_gradients,
 )
 from optlab.verify.parts import with_optimizers
 from optlab.verify.replay import FLOAT32, FLOAT64, replay
-from optlab.verify.sums import Indivisible, SumMissing
-from optlab_schedules.errors import SpecError
 lazy from optlab.verify.frameworks import who_has
 
 MAX_FITTED_UPDATES = 200
 
 type Kind = Literal["convention", "count", "hyperparameter", "precision", "unexplained"]
 
-_INAPPLICABLE = SpecError, SumMissing, Indivisible, ZeroDivisionError, OverflowError
+
 _ROUND_DIGITS = 4
 
 
@@ -46,14 +45,6 @@ _ROUND_DIGITS = 4
 class Cause:
     kind: Kind
     message: str
-
-
-def exact_results(case: Case) -> list[Values] | None:
-    """None for a neighbour that cannot take these inputs."""
-    try:
-        return replay(case)
-    except _INAPPLICABLE:
-        return None
 
 
 class Search:
@@ -81,7 +72,7 @@ class Search:
         return bool(np.abs(self.residuals(case)).max() < self.worst) and self.fits_in(case, readings(case))
 
     def fits_in(self, case: Case, ways: Sequence[Reading]) -> bool:
-        with suppress(*_INAPPLICABLE):
+        with suppress(*INAPPLICABLE):
             return any(not other.wrong and self._explains(other) for other in judgements(case, ways))
         return False
 
@@ -248,44 +239,3 @@ def _convention(case: Case, *neighbours: Neighbour) -> Cause:
 
 def diagnose(mismatch: Judgement) -> Cause | None:
     return next(Search(mismatch).causes(), None)
-
-
-def blind_spots(
-    judgement: Judgement, passes: Callable[[Sequence[Values]], bool] | None = None
-) -> list[tuple[str, str]]:
-    """The neighbours that would have passed too: for each, its setting and what it does."""
-    case, passing = judgement.case, passes or judgement.passes
-
-    def passed(other: Case) -> bool:
-        return (results := exact_results(other)) is not None and passing(results)
-
-    blind = [(each.setting, each.words) for each in conventions(case) if passed(each.change(case))]
-    blind += [
-        (knob.setting, f"has another {knob.setting}")
-        for knob in knobs(case)
-        if knob.value and all(passed(knob.turned(case, value)) for value in nudges(knob))
-    ]
-    if reads_count(case):
-        blind += [(each.setting, each.words) for each in list(miscounted(case, 1))[-1:] if passed(each.change(case))]
-    return blind
-
-
-def untested(judgement: Judgement) -> list[str]:
-    """The settings that these inputs could not have shown wrong."""
-    names = list(dict.fromkeys(setting for setting, _ in blind_spots(judgement) if setting))
-    settings = judgement.case.tracks[0].optimizer.settings
-
-    def whole(name: str) -> str:
-        stem = name.partition("[")[0]
-        return stem if stem != name and all(f"{stem}[{i}]" in names for i in range(len(settings[stem]))) else name
-
-    return list(dict.fromkeys(map(whole, names)))
-
-
-def reads_count(case: Case) -> bool:
-    """Whether the first update would be another at some other count."""
-    if is_scheduled(case):
-        return True
-    first, *others = (replay(replace(case, count=count), updates=1) for count in (0, 1, 1000))
-    pairs = ((a[key], b[key]) for other in others for a, b in zip(first, other, strict=True) for key in a)
-    return not all(np.array_equal(x.astype(FLOAT64), y.astype(FLOAT64), equal_nan=True) for x, y in pairs)

@@ -233,9 +233,7 @@ class IntervalArithmetic:
         return self.setting(*self._widened(coarsest, x.low, x.high))
 
     def _widened(self, rounding: Rounding, low: Array, high: Array, **options: Any) -> tuple[Array, Array]:
-        if self.finite:
-            low, high = (np.clip(end, -rounding.largest, rounding.largest) for end in (low, high))
-        return rounding.widened(low, high, **options)
+        return (replace(rounding, largest=np.inf) if self.finite else rounding).widened(low, high, **options)
 
     def _bounds(self, function: Any, xs: list[Interval], rounding: Rounding) -> tuple[Array, Array]:
         if function in _EXACT:

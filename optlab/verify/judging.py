@@ -15,6 +15,8 @@ from optlab.verify.pieces import blocks
 from optlab.verify.places import Errors, Tally
 from optlab.verify.replay import AS_TYPED, FLOAT64, replay, starting_values
 
+_BATCH_SIZE = 2**14
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -129,36 +131,49 @@ def errors_in(judgement: Judgement, tally: Tally, wrong: Sequence[Array] | None 
 def scan(case: Case, readings: Sequence[Reading], progress: Callable[[float, float], Any]) -> list[Errors]:
     """Every element of a divided case, a block at a time. An element passes if any of the readings allows it."""
     tally, done, size = Tally(), 0, case.size
-    for track in case.tracks:
-        for block in blocks(track) if track.expected else ():
-            if doubtful := _doubtful(case, track, block):
-                first = judge(case.of(doubtful), readings[0])
-                wrong = [each.wrong for each in first.comparisons]
-                for reading in readings[1:]:
-                    if any(mask.any() for mask in wrong):
-                        others = judge(first.case, reading).comparisons
-                        wrong = [mask & each.wrong for mask, each in zip(wrong, others, strict=True)]
-                errors_in(first, tally, wrong)
-            done += block.w.size
-            progress(done, size)
+    for track in filter(lambda track: track.expected, case.tracks):
+        for doubtful, looked_at in _doubtful(case, track):
+            first = judge(case.of(doubtful), readings[0])
+            wrong = [each.wrong for each in first.comparisons]
+            for reading in readings[1:]:
+                if any(mask.any() for mask in wrong):
+                    others = judge(first.case, reading).comparisons
+                    wrong = [mask & each.wrong for mask, each in zip(wrong, others, strict=True)]
+            errors_in(first, tally, wrong)
+            progress(done + looked_at, size)
+        done += track.w.size
     return tally.errors()
 
 
-def _doubtful(case: Case, track: Track, block: Track) -> Track | None:
-    """The rows that differ from optlab's own in more than the last bit. Intervals cost far more than this does."""
-    if not isinstance(block.rows, range):
-        return block
-    ours = replay(case.of(block), AS_TYPED)[0]
+def _doubtful(case: Case, track: Track) -> Iterator[tuple[Track, int]]:
+    """The rows that need intervals, which cost far more than an update does; and how many elements are behind us."""
+    if not track.divisible:
+        yield track, track.w.size
+        return
+    batch, waiting = max(_BATCH_SIZE // max(track.row_size, 1), 1), np.empty(0, np.int64)
+    for block in blocks(track):
+        assert isinstance(block.rows, range)
+        waiting = np.concat([waiting, np.flatnonzero(_differs(case.of(block))) + block.rows.start])
+        while len(waiting) >= (1 if block.rows.stop == len(track.w) else batch):
+            yield track.take(waiting[:batch]), block.rows.stop * track.row_size
+            waiting = waiting[batch:]
+
+
+def _differs(case: Case) -> Array:
+    """The rows of a block that differ from optlab's own in more than the last bit."""
+    (block,), (ours,) = case.tracks, replay(case, AS_TYPED)
     close = np.ones(len(block.w), bool)
     for key, given in block.expected.items():
+        own = ours[key]
         if given.shape != block.w.shape:
             close[0] = False
-        elif (own := ours[key]).dtype.itemsize < 4 or given.dtype != own.dtype:
-            close &= (given.astype(FLOAT64) == own.astype(FLOAT64)).reshape(len(close), -1).all(axis=1)
+            continue
+        if own.dtype.itemsize < 4 or given.dtype != own.dtype:
+            near = given.astype(FLOAT64) == own.astype(FLOAT64)
         else:
-            near = np.abs(given - own) <= np.finfo(own.dtype).eps * np.minimum(np.abs(own), np.finfo(own.dtype).max)
-            close &= near if near.ndim == 1 else near.reshape(len(close), -1).all(axis=1)
-    return None if close.all() else track.take(np.flatnonzero(~close) + block.rows.start)
+            near = np.abs(given - own) < np.finfo(own.dtype).eps * np.abs(own) + np.finfo(own.dtype).smallest_normal
+        close &= near if near.ndim == 1 else near.reshape(len(close), -1).all(axis=1)
+    return ~close
 
 
 def expecting_everything(case: Case) -> Case:

@@ -11,11 +11,16 @@ from optlab.arrays import Array, SparseGrad
 from optlab.optimizers import Optimizer, Sparse
 from optlab.rules.decay import CoupledDecay, DecoupledDecay
 from optlab.rules.rule import Slots, Step, Wrapper
-from optlab.verify.cases import Case, Gradient, Miscount
+from optlab.verify.cases import Case, Gradient, Miscount, Values
 from optlab.verify.parts import numbers, optimizers_of, parts, with_optimizers, with_parts
+from optlab.verify.replay import replay
+from optlab.verify.sums import Indivisible, SumMissing
 from optlab_schedules.curves import Constant
+from optlab_schedules.errors import SpecError
 
 type Change = Callable[[Case], Case]
+
+INAPPLICABLE = SpecError, SumMissing, Indivisible, ZeroDivisionError, OverflowError
 
 _WORDS = {
     ("eps_at", "corrected"): "adds epsilon to the root after correcting its bias",
@@ -66,6 +71,14 @@ class Knob:
     """The value multiplies a rate that is not one number."""
 
 
+def exact_results(case: Case) -> list[Values] | None:
+    """None for a neighbour that cannot take these inputs."""
+    try:
+        return replay(case)
+    except INAPPLICABLE:
+        return None
+
+
 def _of_optimizers(change: Callable[[Optimizer], Optimizer]) -> Change:
     return lambda case: with_optimizers(case, change)
 
@@ -80,8 +93,8 @@ def _swapping(old: Any, make: Callable[[Any], Any], names: tuple[str, ...]) -> C
     return _of_optimizers(lambda optimizer: replace(with_parts(optimizer, swap), sparse=swap(optimizer.sparse)))
 
 
-def _setting(part: Any, name: str, value: Any) -> Change:
-    return _swapping(part, lambda alike: replace(alike, **{name: value}), (name,))
+def _setting(part: Any, /, **values: Any) -> Change:
+    return _swapping(part, lambda alike: replace(alike, **values), tuple(values))
 
 
 def _all_parts(case: Case) -> list[Any]:
@@ -101,9 +114,19 @@ def _switches(case: Case) -> Iterator[Neighbour]:
             choices = (not own,) if kind is bool else get_args(kind) if get_origin(kind) is Literal else ()
             for value in (choice for choice in choices if choice not in (own, "refuse")):
                 words = _WORDS.get((name, value), f"has {name}={value!r}, not {own!r}")
-                known = (name, value) in _WORDS and name not in ("nesterov", "amsgrad")
-                setting = name if known or own is True else ""
-                yield Neighbour(setting, words, _setting(part, name, value), _having(type(part), name, value))
+                setting = name if _is_setting(part, name, value) else ""
+                # Rows are squared first only by frameworks that fill in the absent ones.
+                changed = {name: value} | ({"absent": "zero"} if value == "square_first" else {})
+                yield Neighbour(setting, words, _setting(part, **changed), _having(type(part), name, value))
+
+
+def _is_setting(part: Any, name: str, other: Any) -> bool:
+    """Whether the optimizer has a choice here that is worth a test; a feature that is off has none."""
+    if name == "lr_in_buffer":
+        return part.momentum is not None
+    if name == "bias_correction":
+        return other in ("none", False)
+    return name in ("eps_at", "absent", "repeats") or (name in ("nesterov", "amsgrad", "centered") and not other)
 
 
 def _having(kind: type, name: str = "", value: Any = None) -> Callable[[Optimizer], bool]:
@@ -227,7 +250,7 @@ def knobs(case: Case) -> list[Knob]:
     """The rate, and every real setting of the rules and the clips."""
 
     def turning(part: Any, name: str) -> Callable[[Case, float], Case]:
-        return lambda case, value: _setting(part, name, value)(case)
+        return lambda case, value: _setting(part, **{name: value})(case)
 
     found = {}
     for optimizer in optimizers_of(case):

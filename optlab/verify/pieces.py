@@ -15,7 +15,7 @@ from optlab.verify.sums import Indivisible, SumMissing
 
 SAMPLE_SIZE = 2**12
 SAMPLE_TENSORS = 16
-BLOCK_SIZE = 2**16
+BLOCK_SIZE = 2**17
 _WHOLE_WITH_NORMS = 2**18  # a sample takes its norms as given, which blinds it to causes that change them
 
 

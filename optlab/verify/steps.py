@@ -24,7 +24,8 @@ from optlab.verify import loading
 from optlab.verify.cases import PARAMETER, Case, Gradient, cast
 from optlab.verify.tensors import WRITABLE, write
 from optlab_schedules import Schedule, SpecError
-lazy from optlab.verify.diagnosis import Cause, reads_count
+lazy from optlab.verify.coverage import reads_count
+lazy from optlab.verify.diagnosis import Cause
 lazy from optlab.verify.explaining import explain as worked_sum
 lazy from optlab.verify.losses import Losses, losses
 lazy from optlab.verify.pieces import divided, sample

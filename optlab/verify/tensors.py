@@ -138,7 +138,7 @@ def _numbers(value: Any, key: str) -> Array:
         if isinstance(item, bool) or not (spelt or isinstance(item, int | float | np.integer | np.floating)):
             raise SpecError(f"{what} holds {brief(repr(item))}, which is no number. Write numbers without quotes.")
     try:
-        return items.astype(np.int64 if kinds == {int} and np.abs(items).max() < 2**63 else np.float64)
+        return items.astype(np.int64 if kinds == {int} and np.max(np.abs(items.ravel())) < 2**63 else np.float64)
     except OverflowError:
         raise SpecError(f"{what} holds a number that is too large for float64. Write inf.") from None
 
@@ -239,8 +239,11 @@ def write(path: Path, arrays: Mapping[str, Array]) -> None:
         elif draft.suffix == ".npz":
             np.savez(draft, allow_pickle=False, **arrays)
         else:
+            draft.touch()
+            usual = draft.stat().st_mode  # the library's own file would be its owner's alone
             try:
                 save_file(arrays, draft)
+                draft.chmod(usual)
             except safetensors.SafetensorError as error:
                 raise OSError(str(error)) from None
 

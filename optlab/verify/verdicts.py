@@ -9,7 +9,8 @@ import numpy as np
 from optlab.specs.notes import note
 from optlab.verify.bounds import readings
 from optlab.verify.cases import Case
-from optlab.verify.diagnosis import MAX_FITTED_UPDATES, Cause, diagnose, untested
+from optlab.verify.coverage import blind_spots, setting_names
+from optlab.verify.diagnosis import MAX_FITTED_UPDATES, Cause, diagnose
 from optlab.verify.judging import Judgement, best_judgement, cannot_tell, errors_in, judgements, scan
 from optlab.verify.pieces import sample
 from optlab.verify.places import Errors, Tally
@@ -43,7 +44,7 @@ def verify(case: Case, progress: Callable[[float, float], Any]) -> Finding:
             wanted = {each.tensor: each.positions for each in reversed(errors)}
             judgement = best_judgement(sample(case, wanted), ways)
             cause = diagnose(judgement) if judgement.wrong else None
-    blind = tuple(untested(judgement))
+    blind = tuple(setting_names(case, blind_spots(judgement)))
     if errors:
         return Finding("mismatch", cause or _unexplained(case, errors), blind, tuple(errors))
     _note_allowances(judgement)
