@@ -1,5 +1,7 @@
 """The entry point, and the one handler that turns bad input into a message."""
 
+import atexit
+import gc
 from typing import Any
 
 import click
@@ -10,6 +12,12 @@ from optlab_cli.groups import Folder
 
 
 class Main(Folder):
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        # Imports make many objects and no garbage; looking through them takes a tenth of a short command's time.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
+        return super().__call__(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

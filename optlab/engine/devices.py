@@ -2,14 +2,17 @@
 
 import importlib
 import re
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from optlab_schedules.errors import SpecError, brief
+
+_DLPACK_CUDA = 2
 
 
 def array_module(device: str) -> ModuleType:
@@ -48,7 +51,29 @@ def memory_errors() -> Iterator[None]:
 
 
 def module_of(array: Any) -> ModuleType:
-    return importlib.import_module("cupy") if hasattr(type(array), "__cuda_array_interface__") else np
+    return sys.modules["cupy"] if type(array).__module__ == "cupy" else np
+
+
+def device_of(array: Any) -> AbstractContextManager[Any]:
+    """Makes the array's GPU the current one."""
+    return nullcontext() if module_of(array) is np else array.device  # type: ignore[no-any-return]
+
+
+def check_types(xp: ModuleType, *dtypes: np.dtype[Any]) -> None:
+    if xp is not np and any(dtype.name == "bfloat16" for dtype in dtypes):
+        raise SpecError("optlab does not compute bfloat16 on a GPU. Use --device cpu, or another type.")
+
+
+def shared(tensor: Any, what: str) -> Any:
+    """Another framework's tensor as a NumPy or CuPy array over the same memory. Anything else is left as it is."""
+    if isinstance(tensor, np.ndarray) or module_of(tensor) is not np or not hasattr(tensor, "__dlpack_device__"):
+        return tensor
+    kind, number = tensor.__dlpack_device__()
+    xp = array_module(f"cuda:{number}" if kind == _DLPACK_CUDA else "cpu")
+    try:
+        return xp.from_dlpack(tensor.detach() if hasattr(tensor, "detach") else tensor)
+    except (BufferError, RuntimeError, TypeError) as error:
+        raise SpecError(f"{what} cannot be shared through DLPack ({error}). Pass a NumPy or CuPy array.") from None
 
 
 def to_host(array: Any) -> Any:

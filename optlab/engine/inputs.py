@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from optlab.arrays import Array, SparseGrad
-from optlab.engine.devices import module_of, to_host
+from optlab.engine.devices import check_types, module_of, shared, to_host
 from optlab.engine.rounding import DTYPES
 from optlab_schedules.errors import SpecError, brief, suggest
 
@@ -26,11 +26,12 @@ def tensor_names(tensors: Keyed) -> list[str]:
 
 
 def as_parameters(params: Tensors, *, writable: bool) -> Keyed:
-    arrays = keyed(params, "the parameters")
+    arrays = {key: shared(w, f"parameter {key}") for key, w in keyed(params, "the parameters").items()}
     for key, w in arrays.items():
         if not isinstance(w, module_of(w).ndarray) or w.dtype.name not in DTYPES:
             kind = getattr(w, "dtype", type(w).__name__)
             raise SpecError(f"parameter {key} is {kind}, but must be an array of floats. Use np.array(values, float).")
+        check_types(module_of(w), w.dtype)
         if writable and isinstance(w, np.ndarray) and not w.flags.writeable:
             raise SpecError(f"parameter {key} is read-only, and an update works in place. Pass a copy.")
     return arrays
@@ -51,7 +52,7 @@ def lined_up(tensors: Tensors, params: Keyed, what: str, *, partial: bool = Fals
 
 
 def as_numbers(value: Any, like: Array, what: str) -> Array:
-    xp = module_of(like)
+    xp, value = module_of(like), shared(value, what)
     if module_of(value) is not np and xp is np:
         raise SpecError(f"{what} is on a GPU, and its parameter is not. Put them on one device.")
     try:
@@ -74,7 +75,8 @@ def as_gradient(g: Any, w: Array, key: str | int) -> Array | SparseGrad | None:
     what = f"the gradient of parameter {key}"
     if not isinstance(g, SparseGrad):
         return None if g is None else as_shaped(g, w, what)
-    indices, values = to_host(as_numbers(g.indices, w, f"the indices of {what}")), as_numbers(g.values, w, what)
+    indices = as_numbers(to_host(shared(g.indices, what)), np.empty(0), f"the indices of {what}")
+    values = as_numbers(g.values, w, what)
     if not w.ndim:
         raise SpecError(f"parameter {key} is a single number, and has no rows. Give a dense gradient.")
     if indices.size and indices.dtype.kind not in "iu":

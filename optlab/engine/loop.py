@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optlab.arrays import Array, SparseGrad, total
-from optlab.engine.devices import array_module
+from optlab.engine.devices import array_module, check_types
 from optlab.engine.rounding import dtype_named
 from optlab.engine.stepping import Types, new_slot, types_for
 from optlab.engine.update import Tensor, Working, merged, update_all
@@ -17,6 +17,9 @@ from optlab.optimizers import Optimizer
 from optlab.problems.problem import Draws, Problem
 from optlab.rules.rule import Step
 from optlab_schedules import Schedule
+
+LEAST_POWER = 1e-100
+"""A running power stops here, long after it has ceased to matter: denormal numbers are slow."""
 
 type Memory = dict[str, Array]
 """All that one step hands to the next, each array with the trial axis."""
@@ -76,6 +79,7 @@ class Tick:
 
 def start_memory(job: Job, trials: int) -> Memory:
     xp, dtype = array_module(job.device), dtype_named(job.dtype)
+    check_types(xp, dtype, job.types.state, job.types.compute)
 
     def filled(value: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         return xp.asarray(np.broadcast_to(np.asarray(value), (*shape, trials)).astype(dtype, order="C"))
@@ -117,7 +121,9 @@ def advance(job: Job, memory: Memory, tick: Tick, working: Callable[[np.dtype[An
             new |= {f"feedback{i}/{name}": exact.leave(value) for name, value in state.items()}
         if tick.momenta[i] is not None:
             member = replace(member, rule=member.rule.with_momentum(tick.momenta[i]))
-        values = stored.leave(stored.enter(outer.leave(g.values if isinstance(g, SparseGrad) else g)))
+        values = g.values if isinstance(g, SparseGrad) else g
+        values = values if member.loss_scale == 1 else member.loss_scale * values
+        values = stored.leave(stored.enter(outer.leave(values)))
         g = replace(g, values=values) if isinstance(g, SparseGrad) else values
         w, step = memory[f"master{i}" if job.types.master else f"w{i}"], Step(tick.n + 1, lr, powers=tick.powers)
         tensors.append(Tensor(member, w, g, _part(memory, f"slot{i}/"), step, inner))

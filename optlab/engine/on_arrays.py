@@ -8,10 +8,11 @@ import numpy as np
 from optlab.arrays import Array
 from optlab.engine.devices import array_module, to_host
 from optlab.engine.draws import draws_for, numbers_per_step
-from optlab.engine.loop import Job, Memory, Tick, advance
+from optlab.engine.loop import LEAST_POWER, Job, Memory, Tick, advance
 from optlab.engine.rounding import Arithmetic
 from optlab.specs.swept import Split
 from optlab_schedules.curves import Curve
+lazy from optlab.engine.on_gpu import as_setting, on_gpu
 
 _NUMBERS_PER_BLOCK = 2**21
 
@@ -21,17 +22,18 @@ class Powers:
 
     def __init__(self) -> None:
         self.t = 0
-        self.previous: dict[Any, Array] = {}
-        self.current: dict[Any, Array] = {}
+        self.previous: dict[Any, tuple[Array, Array]] = {}
+        self.current: dict[Any, tuple[Array, Array]] = {}
 
     def move_to(self, t: int) -> None:
         self.t, self.previous, self.current = t, self.current, {}
 
     def __call__(self, base: Array) -> Array:
-        key = base.tobytes() if isinstance(base, np.ndarray) else base
+        key = base if isinstance(base, float) else base.tobytes() if isinstance(base, np.ndarray) else (id(base),)
         if key not in self.current:
-            self.current[key] = self.previous[key] * base if key in self.previous else base**self.t
-        return self.current[key]
+            power = self.previous[key][1] * base if key in self.previous else base**self.t
+            self.current[key] = base, np.maximum(power, LEAST_POWER)  # the base is held, so its id stays its own
+        return self.current[key][1]
 
 
 def tabulate(curve: Curve, first: int, count: int) -> Array:
@@ -43,6 +45,7 @@ def tabulate(curve: Curve, first: int, count: int) -> Array:
 class ArrayEngine:
     def __init__(self, job: Job, memory: Memory) -> None:
         self.job, self.memory, self.powers, self.xp = job, memory, Powers(), array_module(job.device)
+        self.placed = job if self.xp is np else on_gpu(job, self.xp)
         self.working = cache(lambda dtype: Arithmetic(dtype, self.xp, job.optimizer.precision.rounds_settings))
 
     @property
@@ -50,7 +53,7 @@ class ArrayEngine:
         """Steps at a time: few enough to bound the tables, and to hear Ctrl-C soon."""
         job = self.job
         numbers = job.trials * (job.problem.size + 1 + numbers_per_step(job.problem))
-        return 1 << min(max(_NUMBERS_PER_BLOCK // numbers, 1).bit_length() - 1, 10)
+        return 1 << min(max(_NUMBERS_PER_BLOCK * (1 if self.xp is np else 32) // numbers, 1).bit_length() - 1, 10)
 
     def run(self, first: int, count: int) -> Memory:
         """Advance the memory. Returns the history of these steps, as (sample, ..., trial)."""
@@ -66,7 +69,7 @@ class ArrayEngine:
             self.powers.move_to(n + 1)
             now = {name: table[i] for name, table in on_device.items()}
             tick = Tick(np.float64(n), [r[i] for r in rates], [m[i] for m in momenta], now, self.powers)
-            new, seen = advance(job, memory, tick, self.working)
+            new, seen = advance(self.placed, memory, tick, self.working)
             memory |= {name: self._stored(value, memory[name]) for name, value in new.items()}
             if job.every and n % job.every == 0:
                 samples.append(seen)
@@ -80,7 +83,7 @@ class ArrayEngine:
         if curve is None:
             return [otherwise] * count
         table = tabulate(curve, first, count)
-        return table[:, 0] if table.shape[1] == 1 else table
+        return table[:, 0] if table.shape[1] == 1 else table if self.xp is np else as_setting(table, self.xp)
 
     def _stored(self, value: Array, old: Array) -> Array:
         value = self.xp.asarray(value, dtype=old.dtype, order="C")

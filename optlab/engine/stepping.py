@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from optlab.arrays import Array, Shape, SparseGrad
-from optlab.engine.devices import memory_errors, module_of
+from optlab.engine.devices import device_of, memory_errors, module_of
 from optlab.engine.in_place import update_in_place
 from optlab.engine.inputs import Tensors, as_gradient, as_parameters, as_shaped, lined_up, tensor_names
 from optlab.engine.rounding import Arithmetic, dtype_named
@@ -42,8 +42,10 @@ class Types:
 def types_for(precision: Precision, dtype: np.dtype[Any]) -> Types:
     master = precision.master if dtype.itemsize < 4 else None
     usual = np.dtype(np.float32) if master else dtype
-    state = dtype_named(precision.state) if precision.state else usual
+    kept = np.dtype(np.float32) if precision.widens_state and usual.itemsize < 4 else usual
+    state = dtype_named(precision.state) if precision.state else kept
     widest = state if state.itemsize > usual.itemsize else usual
+    widest = np.dtype(np.float32) if precision.widens_half and widest.itemsize < 4 else widest
     return Types(state, dtype_named(precision.compute) if precision.compute else widest, master)
 
 
@@ -59,18 +61,18 @@ def new_slot(slot: Slot, w: Array, dtype: np.dtype[Any], trials: Shape = ()) -> 
     return xp.full(shape, slot.start, dtype) if slot.start else xp.zeros(shape, dtype)
 
 
-def stored_slots(optimizer: Optimizer, w: Array) -> dict[str, tuple[Slot, np.dtype[Any]]]:
+def stored_slots(optimizer: Optimizer, w: Array, count: int = 0) -> dict[str, tuple[Slot, np.dtype[Any]]]:
     """What is kept for one tensor, by the framework's names."""
     types = types_for(optimizer.precision, w.dtype)
-    slots = (*optimizer.slots_for(w.shape), *map(Slot, optimizer.idle_slots))
+    slots = (*optimizer.slots_for(w.shape, count), *map(Slot, optimizer.idle_slots))
     stored = {optimizer.stored_as(slot.name)[0]: (slot, types.state) for slot in slots}
     return stored | ({types.master: (Slot(types.master, "parameter"), np.dtype(np.float32))} if types.master else {})
 
 
 def init(optimizer: Optimizer, params: Tensors, given: Mapping[str, Any] | None, count: int) -> State:
-    arrays = as_parameters(params, writable=False)
+    arrays, count = as_parameters(params, writable=False), checked("count", count, Count)
     members = optimizer.for_tensors(tensor_names(arrays), [w.shape for w in arrays.values()])
-    layout = {key: stored_slots(member, w) for (key, w), member in zip(arrays.items(), members, strict=True)}
+    layout = {key: stored_slots(member, w, count) for (key, w), member in zip(arrays.items(), members, strict=True)}
     names = list(dict.fromkeys(name for stored in layout.values() for name in stored))
     if not isinstance(given, Mapping | None):
         raise SpecError(f"slots must map slot names to arrays like the parameters, not {brief(repr(given))}.")
@@ -90,13 +92,14 @@ def init(optimizer: Optimizer, params: Tensors, given: Mapping[str, Any] | None,
                         raise SpecError(f"tensor {key} has no slot {name}. Leave it out.")
                     value[...] = as_shaped(start[key], value, f"slot {name} of tensor {key}")
         slots[name] = values if isinstance(params, Mapping) else list(values.values())
-    return State(checked("count", count, Count), slots)
+    return State(count, slots)
 
 
 def step(optimizer: Optimizer, params: Tensors, grads: Tensors, state: State) -> None:
     with np.errstate(all="ignore"), memory_errors():
         tensors, stored = prepare(optimizer, params, grads, state)
-        update_in_place(list(tensors.values()))
+        with device_of(next((tensor.w for tensor in tensors.values()), None)):
+            update_in_place(list(tensors.values()))
         for key, tensor in tensors.items():
             if key in stored:
                 stored[key][...] = tensor.w[..., 0]
@@ -125,6 +128,8 @@ def prepare(
         if types.master:
             copied[key], w = w, _held(state, types.master, key, Slot(types.master), w)[..., 0]
         t = state.count + 1 - (0 if member.counts_skips else state.skipped.get(key, 0))
+        if member.rate_factor is not None and t <= state.count:  # a time decay goes by the tensor's own count
+            lr = np.float64(values_at(member.base_schedule.curve, state.count) * values_at(member.rate_factor, t - 1))
         g = replace(g, values=g.values[..., None]) if isinstance(g, SparseGrad) else None if g is None else g[..., None]
         working = Arithmetic(types.compute, module_of(w), member.precision.rounds_settings)
         tensors[key] = Tensor(current, w[..., None], g, slots, Step(np.float64(t), lr), working)

@@ -140,14 +140,19 @@ def _sparse(tensor: Tensor, g: SparseGrad) -> Updated:
         raise SpecError(f"{optimizer.name} does not take {what}. Give a dense gradient.")
     listed = sparse.clips_listed or sparse.repeats == "in_turn"
     values = working.leave(_transformed(tensor, g.values) if listed else working.enter(g.values))
-    xp = module_of(values)
+    xp, each = module_of(values), working.enter(values)
     if sparse.repeats != "in_turn":
         values = _summed(values, positions, len(rows))
         values = values if listed else working.leave(_transformed(tensor, values))
     if sparse.absent == "zero":
-        dense = xp.zeros((tensor.w.shape[0], *values.shape[1:]), values.dtype)
-        dense[xp.asarray(rows)] = values
-        return _apply(tensor, optimizer.rule.update, tensor.w, working.enter(dense), tensor.state)
+
+        def dense(values: Array, at: Array) -> Array:
+            return working.enter(_summed(values, at, tensor.w.shape[0]))
+
+        if sparse.repeats == "square_first" and len(rows) < len(positions):
+            step = replace(tensor.step, listed=lambda function: dense(working.leave(function(each)), g.indices))
+            tensor = replace(tensor, step=step)
+        return _apply(tensor, optimizer.rule.update, tensor.w, dense(values, rows), tensor.state)
     part = replace(tensor, w=tensor.w[xp.asarray(rows)], state=_rows_of(tensor, xp.asarray(rows)))
     if not len(rows):
         return Updated(part.w, part.state, xp.asarray(rows))
@@ -158,8 +163,8 @@ def _sparse(tensor: Tensor, g: SparseGrad) -> Updated:
     pending = np.arange(len(rows))
     for turn in range(counts.max()):
         pending = pending[counts[pending] > turn]
-        at, each = xp.asarray(pending), working.enter(values[xp.asarray(in_order[firsts[pending] + turn])])
-        write(part, replace(_apply(part, optimizer.rule.update, part.w[at], each, _rows_of(part, at)), rows=at))
+        at, once = xp.asarray(pending), working.enter(values[xp.asarray(in_order[firsts[pending] + turn])])
+        write(part, replace(_apply(part, optimizer.rule.update, part.w[at], once, _rows_of(part, at)), rows=at))
     return Updated(part.w, part.state, xp.asarray(rows))
 
 

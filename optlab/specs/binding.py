@@ -10,7 +10,7 @@ import numpy as np
 from optlab.specs import registry
 from optlab.specs.calls import Argument, Call, Kind, Unknown, leaves
 from optlab.specs.checks import Misfit, fit, misfit
-from optlab.specs.notes import note
+from optlab.specs.notes import NoRate, note
 from optlab.specs.overrides import Gaps, NoLength
 from optlab.specs.parameters import Parameters, Rate, Refused, Role
 from optlab.specs.registry import Entry
@@ -267,7 +267,7 @@ class Binder:
             return self.request.lr if outer is None else outer
         if self.request.optimizer_rate_is == "missing":
             raise Gaps("neither the optimizer nor the schedule has a learning rate. Give it with --lr VALUE.")
-        note("no rate is given, so this is the multiplier (a rate of 1); give the rate with --lr")
+        note(NoRate("no rate is given, so this is the multiplier (a rate of 1); give the rate with --lr"))
         return 1.0
 
     def _rates_of(self, optimizer: Any) -> tuple[list[Any], bool]:
@@ -286,6 +286,8 @@ class Binder:
         shared = rate.value if rate else None if default is REQUIRED else default
         groups = params.value if params and is_groups(params.value) else [{}]
         rates = [group.get("lr", shared) for group in groups]
+        if any("lr" in group for group in groups) and is_number(shared):
+            self.request = replace(self.request, default_rate=shared)
         if any(value is None for value in rates):
             return [], False
         as_rate = Parameter("lr", tuple[Rate, ...] if len(rates) > 1 else Rate, (), REQUIRED, positional=False)
@@ -302,6 +304,6 @@ def is_groups(value: Any) -> bool:
 def _call(entry: Entry, values: dict[str, Any]) -> Any:
     if not any(name.startswith("*") for name in values):
         return entry.function(**values)
-    positional = [name for name in values if entry.parameters[name].positional]
+    positional = [name for name in values if name in entry.parameters and entry.parameters[name].positional]
     *fixed, rest = (values[name] for name in positional)
     return entry.function(*fixed, *rest, **{name: value for name, value in values.items() if name not in positional})

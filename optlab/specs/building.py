@@ -19,10 +19,11 @@ from optlab.specs.request import Request, RunOptions
 from optlab.specs.sources import Source, Spec
 from optlab.specs.swept import is_number
 from optlab_schedules import Schedule
-from optlab_schedules.curves import Clock, Constant
+from optlab_schedules.curves import Clock, Constant, Shift
 from optlab_schedules.errors import SpecError, brief, suggest
 from optlab_schedules.formulas import Formula
 from optlab_schedules.schedule import values_at
+lazy from optlab.dialects.mmengine.lists import as_call
 lazy from optlab.optimizers import Optimizer
 lazy from optlab.problems.function import from_function
 lazy from optlab.problems.problem import Problem
@@ -206,8 +207,8 @@ def _bind_schedule(recipe: Recipe, binder: Binder, source: Source) -> Schedule:
         if binder.request.optimizer_rate_is == "written" and outer is not None and outer != rate:
             raise SpecError(f"two rates differ: the optimizer has lr={outer}, and {source.name} has {rate}. Keep one.")
         binder.request = replace(binder.request, optimizer_rate=rate, optimizer_rate_is="written")
-    if isinstance(value, list | tuple):
-        value = Call("mmengine.param_scheduler", keywords={"schedulers": Argument(value)})
+    if isinstance(value, list | tuple | Mapping):
+        value = as_call(value)
     if isinstance(value, Call):
         return _expect(Schedule, binder.bind(value, "schedule", outermost=True), source)
     if is_number(value):
@@ -230,6 +231,10 @@ def _on_clock(built: Schedule, recipe: Recipe, request: Request) -> Schedule:
             raise SpecError("this schedule counts epochs, and --steps counts updates. Add --steps-per-epoch N.")
     else:
         built = replace(built, run_length=_run_length(request, recipe))
+    if ahead := recipe.ticks_ahead:
+        built = replace(
+            built, curve=Shift(built.curve, -ahead), momentum=built.momentum and Shift(built.momentum, -ahead)
+        )
     if (ticks, updates) == (1, 1):
         return built
     return replace(
@@ -290,7 +295,8 @@ def _driven(
     def rates(group: int, member: Optimizer) -> Schedule:
         inner = member.base_schedule.curve
         rate = inner.value if isinstance(inner, Constant) and bound.rate_is != "missing" else None
-        binder = Binder(replace(asked, optimizer_rate=rate, optimizer_rate_is=bound.rate_is), group=group)
+        told = replace(asked, optimizer_rate=rate, optimizer_rate_is=bound.rate_is, optimizer_settings=member.settings)
+        binder = Binder(replace(told, default_rate=built.settings.get("lr") if built.groups else None), group=group)
         if isinstance(driver, Schedule):
             result = driver.groups[group] if group < len(driver.groups) else driver
         else:

@@ -65,6 +65,8 @@ class Recipe:
     unit: Unit = "step"
     """What advances the schedule."""
     ticks_per_update: int = 1
+    ticks_ahead: int = 0
+    """How often the schedule has advanced before the first update."""
     finish: Callable[[Any], Any] | None = None
     """What the stack does around its optimizer, such as clipping: from the bound optimizer to the one that runs."""
     uses_lr: bool = False

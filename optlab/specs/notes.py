@@ -11,6 +11,10 @@ class NoEffect(str):
     """A note that the framework ignores something the user wrote. `schedule check` reports it as a finding."""
 
 
+class NoRate(str):
+    """A note that nothing gives a rate, so the schedule is only a multiplier."""
+
+
 def note(text: str) -> None:
     notes = _notes.get([])
     if text not in notes:

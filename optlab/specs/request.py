@@ -1,6 +1,6 @@
 """What the user said about the run, beside the spec itself."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
@@ -37,6 +37,9 @@ class Request:
     """For a schedule: the rate of the optimizer that it will drive."""
     optimizer_rate_is: str = ""
     """Where there is such an optimizer: "written", "default" or "missing"."""
+    optimizer_settings: Mapping[str, Any] = frozendict()
+    default_rate: Any = None
+    """The optimizer's own rate, where its groups have others."""
 
     def lookup(self, name: str) -> Any:
         """The value of a free name, or None if nothing binds it. Use `binds` to tell that from a None."""

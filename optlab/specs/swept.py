@@ -54,6 +54,11 @@ class Swept(np.ndarray[Any, Any]):
     def __ceil__(self) -> int:
         return int(math.ceil(self.common()))  # noqa: RUF046
 
+    def __mul__(self, other: Any) -> Any:
+        return other * int(self) if isinstance(other, tuple | list | str) else super().__mul__(other)
+
+    __rmul__ = __mul__
+
     def __format__(self, style: str) -> str:
         low, high = np.asarray(self).min(), np.asarray(self).max()
         return format(low, style) if low == high else f"{low:{style}} to {high:{style}}"

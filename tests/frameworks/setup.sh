@@ -9,17 +9,18 @@ install() {
     shift
     # Several of these have no build for a newer Python.
     [ -d "$root/$name" ] || uv venv --quiet --no-project --python 3.12 "$root/$name"
-    uv pip install --quiet --no-config --python "$root/$name" --upgrade "$@"
+    uv pip install --quiet --no-config --python "$root/$name" "$@"
 }
 
 for name in ${@:-jax tensorflow paddle torch}; do
+    rm -rf "${root:?}/$name"
     case $name in
     torch)
         install torch torch transformers accelerate timm deepspeed mmengine lightning megatron-core safetensors setuptools
         ;;
-    jax) install jax jax optax keras safetensors ;;
+    jax) install jax jax optax keras safetensors scipy ;;
     tensorflow)
-        install tensorflow tensorflow tf-keras keras gin-config pyyaml 'typeguard<3' scipy
+        install tensorflow tensorflow tf-keras keras gin-config pyyaml 'typeguard<3' scipy 'numpy<2.6'
         # Only their optimizers are used, and their full requirements cannot be met together.
         install tensorflow --no-deps tf-models-official
         install tensorflow --no-deps --python-version 3.11 tensorflow-addons

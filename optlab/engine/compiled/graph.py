@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from optlab.arrays import Shape
-from optlab.engine.compiled.expressions import OPERATIONS, TESTS
+from optlab.engine.compiled.expressions import OPERATIONS, TESTS, concrete
 
 SETTING = "setting"
 """The type of what is worked out from settings: float64, until it meets an array and takes that one's type."""
@@ -159,6 +159,10 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
     @property
     def ndim(self) -> int:
         return len(self.dims) + 1
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(concrete(self.node.dtype))
 
     def positions(self) -> np.ndarray[Any, Any]:
         return self.tape.positions(self)

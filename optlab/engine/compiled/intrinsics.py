@@ -47,11 +47,13 @@ def added(terms: Any, count: int) -> float:
 
 
 def _horner(coefficients: tuple[float, ...]) -> Any:
+    """For an even number of coefficients, the highest first."""
+
     def polynomial(x: float) -> float:
-        total = coefficients[0]
-        for i in range(1, len(coefficients)):
-            total = total * x + coefficients[i]
-        return total
+        odd, even, square = coefficients[0], coefficients[1], x * x  # two short chains instead of one long one
+        for i in range(2, len(coefficients), 2):
+            odd, even = odd * square + coefficients[i], even * square + coefficients[i + 1]
+        return odd * x + even
 
     return _inlined(polynomial)
 

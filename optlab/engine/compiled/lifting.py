@@ -1,7 +1,6 @@
 """Brings a job's settings, schedules and noise onto the tape."""
 
-import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, is_dataclass
 from typing import Any
 
@@ -10,28 +9,11 @@ from numpy.typing import NDArray
 
 from optlab.engine.compiled.graph import SETTING, Node, Tape, Unrecordable, Value
 from optlab.engine.draws import draws_for
+from optlab.engine.fields import mapped, swept_in
+from optlab.engine.loop import LEAST_POWER
 from optlab.problems.problem import Problem
 from optlab.specs.swept import Swept
 from optlab_schedules.curves import Curve
-
-
-def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
-    """A copy of a dataclass, with `change` applied to each of its fields and to each item of a field that is a tuple."""
-
-    def visit(field: Any) -> Any:
-        return tuple(map(visit, field)) if type(field) is tuple else change(field)
-
-    twin = copy.copy(value)
-    vars(twin).update({name: visit(field) for name, field in vars(value).items()})
-    return twin
-
-
-def swept_in(value: Any) -> list[Swept]:
-    if isinstance(value, tuple) or is_dataclass(value):
-        return [
-            swept for part in (value if isinstance(value, tuple) else vars(value).values()) for swept in swept_in(part)
-        ]
-    return [value] if isinstance(value, Swept) else []
 
 
 def _for_trials(value: Any, trials: Any) -> Any:
@@ -87,13 +69,16 @@ def step_numbers(first: int, count: int, trials: Any) -> NDArray[np.float64]:
 class RunningPower:
     """base**t for one block of steps after another, multiplied up as the array engine does."""
 
-    def __init__(self, base: float) -> None:
-        self.base, self.before = base, {0: 1.0}
+    def __init__(self, bases: NDArray[np.float64]) -> None:
+        self.distinct, self.labels = np.unique(bases, return_inverse=True)
+        self.first, self.powers = -1, np.ones((1, len(self.distinct)))
 
     def __call__(self, first: int, count: int, trials: Any) -> NDArray[np.float64]:
-        powers = np.cumprod(np.concat([[self.before[first]], np.full(count, self.base)]))
-        self.before = {first: powers[0], first + count: powers[-1]}
-        return powers[1:, None, None]
+        if first != self.first:
+            factors = np.tile(self.distinct, (count, 1))
+            factors[0] *= self.powers[-1]
+            self.first, self.powers = first, np.maximum(np.cumprod(factors, axis=0), LEAST_POWER)
+        return self.powers[:, None, self.labels[trials] if len(self.labels) > 1 else [0]]
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from optlab.engine.compiled.graph import SETTING, Node, Recording, Tape, Unrecordable, Value
 from optlab.engine.compiled.lifting import Drawn, RunningPower, Traced, step_numbers
 from optlab.engine.compiled.passes import ARGUMENTS, LoopWriter
-from optlab.engine.compiled.tables import Kinds, Placement, Tables
+from optlab.engine.compiled.tables import Kinds, Placement, Tables, few
 from optlab.engine.compiled.targets import Cores, target_for
 from optlab.engine.devices import array_module, to_host
 from optlab.engine.draws import draws_for
-from optlab.engine.loop import Job, Memory, Tick, advance
+from optlab.engine.loop import LEAST_POWER, Job, Memory, Tick, advance
 
 MAX_TENSORS = 64
 MAX_ROWS_PER_THREAD = 2048
@@ -58,13 +58,14 @@ class Recorded:
         node = value.node
         if node.by_step or node.live:
             return value ** (self.n + 1)
-        if node not in self._powers and node.by_trial:
-            before = self.tape.input(len(self._powers), (), SETTING)
-            self._powers[node] = before * value
-            self.updates[before.node] = self._powers[node].node
-        elif node not in self._powers:
-            running = RunningPower(Tables()[node].item())
-            self._powers[node] = self.tape.table(running, (), by_step=True, by_trial=False)
+        if node not in self._powers:
+            running = RunningPower(Tables()[node].ravel())
+            if len(running.distinct) <= max(few(len(running.labels)), 1):
+                self._powers[node] = self.tape.table(running, (), by_step=True, by_trial=node.by_trial)
+            else:
+                before = self.tape.input(len(self.updates), (), SETTING)
+                self._powers[node] = self.tape.elementwise("maximum", before * value, LEAST_POWER)
+                self.updates[before.node] = self._powers[node].node
         return self._powers[node]
 
 
@@ -141,7 +142,14 @@ class CompiledEngine:
         """Returns the history of these steps, as (sample, ..., trial)."""
         lanes, tables = len(self.lanes), Tables(first, count, slice(1), dict(self.constants.known))
         history = self.xp.empty(count * self.history_rows * lanes)
-        arguments = {"steps": count, "trials": lanes, "stride": self.stride, "state": self.state.ravel(), **self.fixed}
+        arguments = {
+            "steps": count,
+            "width": self.width,
+            "trials": lanes,
+            "stride": self.stride,
+            "state": self.state.ravel(),
+            **self.fixed,
+        }
         arguments |= {table: self._shared(table, tables) for table in ("step8", "step4")}
         arguments |= {"varied": self._varied(first, count), "history": history, "positions": self.positions}
         self.launch(lanes // self.width, *(arguments[name] for name in ARGUMENTS))

@@ -20,7 +20,7 @@ from optlab.engine.compiled.tables import Placement
 
 SMALL = 6
 ARGUMENTS = {
-    **dict.fromkeys(["steps", "trials", "stride"], "int64"),
+    **dict.fromkeys(["steps", "width", "trials", "stride"], "int64"),
     **dict.fromkeys(["state", "fixed8", "step8", "varied", "history"], "float64*"),
     **dict.fromkeys(["fixed4", "step4"], "float32*"),
     "positions": "int64*",
@@ -361,8 +361,9 @@ class LoopWriter:
         if self.width == 1:
             return each
         # Trials are sorted by kind, so a tile usually has just one.
+        # Given the width as a constant, the compiler would unroll so short a loop instead of vectorising it.
         same = [
             f"value = varied[t * stride + kind[{kinds}] + i]",
-            *self.syntax.loop("j", self.width, [f"{target} = value"]),
+            *self.syntax.loop("j", "width", [f"{target} = value"]),
         ]
         return [f"if alike{kinds}:", *indented(self.syntax.loop("i", node.size, same)), "else:", *indented(each)]

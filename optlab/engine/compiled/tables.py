@@ -9,8 +9,12 @@ from numpy.typing import NDArray
 from optlab.engine.compiled.expressions import LIBRARY, ON_HOST_ONLY, concrete
 from optlab.engine.compiled.graph import Node
 
-_FEW = 64
 _SLOW = {"divide", "sqrt", "reciprocal"}
+
+
+def few(trials: int) -> int:
+    """Up to so many kinds of trial, looking a value up is quicker than working it out for each."""
+    return min(64, trials // 4)
 
 
 @dataclass
@@ -79,7 +83,7 @@ class Placement:
 
     def _adds_no_kinds(self, node: Node) -> bool:
         count = len(self.kinds(node).examples)
-        return count <= min(_FEW, self.trials // 4) and all(
+        return count <= few(self.trials) and all(
             len(self.kinds(arg).examples) == count for arg in node.args if arg.by_trial
         )
 

@@ -20,7 +20,7 @@ type Launch = Callable[..., None]
 """Takes the number of items, and then the kernel's arguments."""
 
 BLOCK = 256
-CUDA_OPTIONS = ("--fmad=false", "--ftz=false")  # round as NumPy does; CuPy would flush small numbers to zero
+CUDA_OPTIONS = ("--fmad=false",)  # round each operation, as NumPy does
 
 
 @dataclass(frozen=True)

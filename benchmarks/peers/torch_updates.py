@@ -1,0 +1,22 @@
+"""The peer for one large update. Reads cases as JSON, and prints the seconds that each takes."""
+
+import json
+import sys
+import time
+
+import torch
+
+
+def seconds(name, options, size, device):
+    w = torch.rand(size, device=device)
+    w.grad = torch.rand(size, device=device)
+    optimizer, times = getattr(torch.optim, name)([w], **options), []
+    for _ in range(8):
+        began = time.perf_counter()
+        optimizer.step()
+        w[0].item()  # waits for a GPU
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+print(json.dumps([seconds(*case) for case in json.loads(sys.argv[1])]))

@@ -1,0 +1,56 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import optlab
+from engine_cases import RULES, WRAPPED, engine, stepped
+from optlab.engine import in_place
+
+
+def tensors(seed, dtype=np.float64):
+    random = np.random.default_rng(seed)
+    return [random.normal(size=shape).astype(dtype) for shape in [(263, 251), (3, 2)]]
+
+
+@pytest.mark.parametrize("optimizer", [*RULES, *WRAPPED])
+def test_kernels_and_blocks_give_what_whole_arrays_give(optimizer, monkeypatch):
+    results = {}
+    for name in ("compiled", "arrays"):
+        with engine(name):
+            results[name] = stepped(optimizer, tensors(0), tensors(1))
+    monkeypatch.setattr(in_place, "LARGE", 2**60)
+    for whole, compiled, blocks in zip(stepped(optimizer, tensors(0), tensors(1)), *results.values(), strict=True):
+        assert_array_equal(blocks, whole)
+        assert_allclose(compiled, whole, rtol=1e-11, atol=1e-14)  # a norm is summed in another order
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_narrow_types_agree_to_the_bit(dtype, monkeypatch):
+    with engine("compiled"):
+        large = stepped("adamw", tensors(0, dtype), tensors(1, dtype))
+    monkeypatch.setattr(in_place, "LARGE", 2**60)
+    for got, expected in zip(large, stepped("adamw", tensors(0, dtype), tensors(1, dtype)), strict=True):
+        assert_array_equal(got, expected)
+
+
+def test_a_transposed_parameter_is_updated_in_place():
+    w = np.ones((300, 300))
+    optimizer = optlab.optimizer("sgd(lr=0.5)")
+    with engine("compiled"):
+        optimizer.step([w.T], [np.tri(300)], optimizer.init([w.T]))
+    assert_array_equal(w, 1 - np.tri(300).T / 2)
+
+
+@pytest.mark.parametrize("spec", ["adamw", "lamb(clip_norm=1)"])
+def test_no_temporary_is_as_large_as_the_tensor(spec):
+    params, grads = [np.ones(2**22, np.float32)], [np.broadcast_to(np.ones(2**22, np.float32), 2**22)]
+    optimizer = optlab.optimizer(spec)
+    state = optimizer.init(params)
+    optimizer.step(params, grads, state)
+    tracemalloc.start()
+    optimizer.step(params, grads, state)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < params[0].nbytes / 16
