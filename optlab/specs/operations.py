@@ -4,6 +4,7 @@ a formula."""
 import ast
 import math
 import operator
+import re
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
@@ -36,6 +37,10 @@ OPERATORS: dict[type[ast.AST], tuple[Callable[..., Any], np.ufunc]] = {
 }
 
 
+class Vector(tuple[Any, ...]):
+    """What `np.array` makes of a list: arithmetic works on each item."""
+
+
 def is_symbolic(value: object) -> bool:
     return isinstance(value, Variable | Operation)
 
@@ -46,6 +51,11 @@ def is_term(value: object) -> bool:
 
 def operate(kind: type[ast.AST], *operands: Any) -> Any:
     on_numbers, on_arrays = OPERATORS[kind]
+    if length := max((len(operand) for operand in operands if isinstance(operand, Vector)), default=0):
+        columns = [operand if isinstance(operand, list | tuple) else [operand] * length for operand in operands]
+        if not all(is_term(item) for column in columns for item in column):
+            raise TypeError("an array must be a flat list of numbers")
+        return Vector(map(partial(operate, kind), *columns, strict=True))
     if any(isinstance(operand, Variable | Operation | Swept) for operand in operands):
         return apply(on_arrays, *operands)
     _refuse_if_huge(kind, *operands)
@@ -58,7 +68,8 @@ def operate(kind: type[ast.AST], *operands: Any) -> Any:
 
 
 def _refuse_if_huge(kind: type[ast.AST], left: Any, right: Any = None) -> None:
-    if kind is ast.Pow and isinstance(left, int) and isinstance(right, int) and abs(left) > 1 and right > 1024:
+    whole = isinstance(left, int) and isinstance(right, int)
+    if kind is ast.Pow and whole and (abs(left).bit_length() - 1) * right > MAX_INTEGER.bit_length():
         raise OverflowError
     sizes = [size(side) for side in (left, right) if isinstance(side, str | list | tuple)]
     if sizes and kind is ast.Mod:
@@ -99,7 +110,7 @@ def choose(test: Any, yes: Any, no: Any) -> Any:
 
 
 def _whole(function: np.ufunc, value: Any) -> Any:
-    result = apply(function, value)
+    result = int(value) if isinstance(value, int) else apply(function, value)
     return int(result) if isinstance(result, float) else result
 
 
@@ -120,12 +131,16 @@ def _log(value: Any, base: Any = None) -> Any:
 def _round(value: Any, digits: int | None = None) -> Any:
     if digits is None:
         return _whole(np.rint, value)
+    if abs(digits) > 308:
+        raise OverflowError
+    if isinstance(value, int | float):
+        return round(value, digits)
     scale = 10.0**digits
     return operate(ast.Div, apply(np.rint, operate(ast.Mult, value, scale)), scale)
 
 
 def _bisect(kind: type[ast.AST], values: Any, x: Any) -> Any:
-    if list(values) != sorted(values):
+    if not isinstance(values, list | tuple) or list(values) != sorted(values):
         raise ValueError("the list must be sorted")
     return _fold(ast.Add, [operate(kind, value, x) for value in values], 0)
 
@@ -136,7 +151,13 @@ def _range(*bounds: Any) -> list[int]:
 
 
 def _array(value: Any, dtype: Any = None, **_: Any) -> Any:
-    return value
+    whole = re.search(r"int|long", str(getattr(dtype, "text", dtype)))
+    converted = partial(_whole, np.trunc) if whole else lambda item: item
+    return Vector(map(converted, value)) if isinstance(value, list | tuple) else converted(value)
+
+
+def _int(value: Any) -> Any:
+    return operate(ast.UAdd, int(value)) if isinstance(value, str) else _whole(np.trunc, value)
 
 
 _UFUNCS = "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh square sign hypot maximum minimum"
@@ -148,13 +169,15 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
         for prefix in ("a", "arc")
         for name in ("sin", "cos", "tan")
     },
-    **dict.fromkeys(["tensor", "constant", "Variable", "to_tensor", "array", "asarray", "float32", "float64"], _array),
+    **dict.fromkeys(["tensor", "constant", "Variable", "to_tensor", "cast", "array", "asarray", "float32", "float64"], _array),
     "abs": lambda x: abs(x) if isinstance(x, int) else apply(np.absolute, x),
+    "rsqrt": lambda x: apply(np.divide, 1, apply(np.sqrt, x)),
     "fabs": partial(apply, np.absolute),
     "floor": partial(_whole, np.floor),
     "ceil": partial(_whole, np.ceil),
     "trunc": partial(_whole, np.trunc),
-    "int": lambda x: int(x) if isinstance(x, str | int) else _whole(np.trunc, x),
+    "int": _int,
+    "bool": lambda x: choose(x, True, False),
     "float": lambda x: float(x) if isinstance(x, str | int) else operate(ast.UAdd, x),
     "round": _round,
     "log": _log,
@@ -177,7 +200,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "dict": dict,
 }
 CONSTANTS: dict[str, Any] = {"pi": math.pi, "e": math.e, "tau": math.tau, "inf": math.inf, "nan": math.nan} | {
-    name: name for name in ("float16", "bfloat16", "float32", "float64")
+    name: name for name in ("float16", "bfloat16", "float32", "float64", "int32", "int64")
 }
 MODULES = frozenset(
     {"", "math", "bisect", "np", "numpy", "jnp", "jax.numpy", "torch", "tf", "tf.math", "tensorflow", "paddle"}

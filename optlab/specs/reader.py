@@ -6,7 +6,7 @@ import warnings
 from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from optlab_schedules.errors import SpecError, brief, suggest
 from optlab_schedules.formulas import MAX_DEPTH, Formula, Variable
 
 MAX_CHARACTERS = 100_000
-MAX_WORK = 100_000
+MAX_WORK = 200_000
 
 
 @lru_cache(maxsize=64)
@@ -48,8 +48,14 @@ def dotted(node: ast.expr) -> str | None:
     return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else None
 
 
+def is_arithmetic(name: str) -> bool:
+    module, _, last = name.rpartition(".")
+    return module in operations.MODULES and last in operations.FUNCTIONS and name != "constant"  # that is a schedule
+
+
 def merged_unknown(values: Any, text: str) -> Unknown | None:
     """What is computed from an unknown is unknown, for the same reasons."""
+    operations.check_size(operations.size(values) // 10)
     unknowns = [value for value in leaves(values) if isinstance(value, Unknown)]
     if not unknowns:
         return None
@@ -58,26 +64,32 @@ def merged_unknown(values: Any, text: str) -> Unknown | None:
 
 
 class Reader:
+    max_work = MAX_WORK
+
     def __init__(self, request: Request, file: str = "") -> None:
         self.request, self.file = request, file
         self.locals: ChainMap[str, Any] = ChainMap()
         self.uses: list[str] = []
         self.depth = self.work = 0
+        self._texts: dict[ast.AST, str] = {}
 
     def place(self, node: ast.expr | ast.stmt) -> str:
         return f"{self.file}:{node.lineno}" if self.file else ""
 
     def text(self, node: ast.AST) -> str:
-        try:
-            return brief(ast.unparse(node), 200)
-        except RecursionError:
-            return "this expression"
+        if node not in self._texts:
+            try:
+                self._texts[node] = brief(ast.unparse(node), 200)
+            except RecursionError, ValueError:
+                return "this expression"
+        return self._texts[node]
 
     def read(self, node: ast.expr) -> Any:
         self.depth, self.work = self.depth + 1, self.work + 1
         try:
-            if self.depth > MAX_DEPTH or self.work > MAX_WORK:
-                raise SpecError(f"a spec may be nested {MAX_DEPTH} deep and take {MAX_WORK:,} operations. Simplify it.")
+            if self.depth > MAX_DEPTH or self.work > self.max_work:
+                limits = f"nested {MAX_DEPTH} deep and take {self.max_work:,} operations"
+                raise SpecError(f"a spec may be {limits}. Simplify it.")
             return getattr(self, f"read_{type(node).__name__}", self.unreadable)(node)
         except SpecError as error:
             error.place = error.place or self.place(node)
@@ -109,6 +121,11 @@ class Reader:
             return merged_unknown(operands, self.text(node))
         return function(*operands)
 
+    def charge(self, value: Any) -> int:
+        """Count the work of going through a value. Returns its size."""
+        self.work += (count := operations.size(value))
+        return count
+
     # Names and literals.
 
     def lookup(self, name: str) -> Any:
@@ -134,31 +151,46 @@ class Reader:
         return node.value if isinstance(node.value, int | float | str | None) else self.unreadable(node)
 
     def read_List(self, node: ast.List | ast.Tuple | ast.Set) -> Any:
-        return self._sized([self.read(item) for item in node.elts])
-
-    read_Set = read_List
+        items: list[Any] = []
+        for item in node.elts:
+            if not isinstance(item, ast.Starred):
+                items.append(self.read(item))
+            elif isinstance(more := self.iterable(item.value), Unknown):
+                return merged_unknown(more, self.text(node))
+            else:
+                items = self._sized([*items, *more])
+        return self._sized(items)
 
     def read_Tuple(self, node: ast.Tuple) -> Any:
-        return tuple(self.read_List(node))
+        return items if isinstance(items := self.read_List(node), Unknown) else tuple(items)
+
+    def read_Set(self, node: ast.Set) -> Any:
+        return items if isinstance(items := self.read_List(node), Unknown) else list(dict.fromkeys(items))
+
+    def iterable(self, node: ast.expr) -> Any:
+        return self.read(node)
 
     def read_Dict(self, node: ast.Dict) -> Any:
         items: dict[Any, Any] = {}
         for key, value in zip(node.keys, map(self.read, node.values), strict=True):
             if key is None and isinstance(value, Unknown):
                 return value
+            self.charge(value)
             items |= value if key is None else {self.read(key): value}
         return self._sized(items)
 
     def read_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> Any:
         loop, *further = node.generators
-        items = self.read(loop.iter)
+        items = self.iterable(loop.iter)
         if isinstance(items, Unknown):
             return merged_unknown(items, self.text(node))
-        if further or not isinstance(loop.target, ast.Name):
+        unpacks = isinstance(loop.target, ast.Tuple)
+        names = [dotted(name) or "" for name in getattr(loop.target, "elts", [loop.target])]
+        if further or not all(name.isidentifier() for name in names):
             return self.unreadable(node)
         values = []
         for item in items:
-            with self.scope({loop.target.id: item}):
+            with self.scope(dict(zip(names, item if unpacks else [item], strict=True))):
                 tests = [self.read(test) for test in loop.ifs]
                 if any(is_symbolic(test) or isinstance(test, Unknown) for test in tests):
                     return self.unreadable(node)
@@ -168,9 +200,12 @@ class Reader:
 
     read_GeneratorExp = read_ListComp
 
+    def read_Slice(self, node: ast.Slice) -> Any:
+        bounds = [part and self.read(part) for part in (node.lower, node.upper, node.step)]
+        return self.compute(node, slice, *bounds)
+
     def _sized[T](self, items: T) -> T:
-        self.work += (count := operations.size(items)) // 10
-        operations.check_size(count)
+        operations.check_size(self.charge(items))
         return items
 
     # Arithmetic.
@@ -189,28 +224,38 @@ class Reader:
         return self.compute(node, operate, type(node.op), self.read(node.operand))
 
     def read_Compare(self, node: ast.Compare) -> Any:
-        sides = [self.read(side) for side in (node.left, *node.comparators)]
-        if any(isinstance(side, Unknown) for side in sides):
-            return merged_unknown(sides, self.text(node))
+        return self.compare(node, [self.read(side) for side in (node.left, *node.comparators)])
+
+    def compare(self, node: ast.Compare, sides: list[Any]) -> Any:
+        self.charge(sides)
+        looks_inside = not all(isinstance(op, ast.Is | ast.IsNot) for op in node.ops)
+        compared = [list(side) if isinstance(side, dict) else side for side in sides]
+        if unknown := merged_unknown([s for s in compared if looks_inside or isinstance(s, Unknown)], self.text(node)):
+            return unknown
         tests = map(_compare, node.ops, sides[:-1], sides[1:], strict=True)
         return reduce(lambda first, second: choose(first, second, False), tests)
 
     def read_BoolOp(self, node: ast.BoolOp) -> Any:
         first, *rest = node.values
         later = rest[0] if len(rest) == 1 else ast.copy_location(ast.BoolOp(node.op, rest), node)
-        return self.branch(node, first, *((later, first) if isinstance(node.op, ast.And) else (first, later)))
+        value = self.read(first)
+        outcomes = (partial(self.read, later), lambda: value)
+        return self.branch(node, value, *(outcomes if isinstance(node.op, ast.And) else reversed(outcomes)))
 
     def read_IfExp(self, node: ast.IfExp) -> Any:
-        return self.branch(node, node.test, node.body, node.orelse)
+        return self.branch(node, self.read(node.test), partial(self.read, node.body), partial(self.read, node.orelse))
 
-    def branch(self, node: ast.expr, condition: ast.expr, yes: ast.expr, no: ast.expr) -> Any:
-        test = self.read(condition)
+    def branch(self, node: ast.expr, test: Any, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:
         if is_symbolic(test) or isinstance(test, Unknown):
-            return self.compute(node, choose, test, self.read(yes), self.read(no))
-        return self.read(yes if test else no)
+            return self.compute(node, choose, test, yes(), no())
+        return yes() if test else no()
 
     def read_Subscript(self, node: ast.Subscript) -> Any:
-        items, index = self.read(node.value), self.read(node.slice)
+        return self.item(node, self.read(node.value), self.read(node.slice))
+
+    def item(self, node: ast.Subscript, items: Any, index: Any) -> Any:
+        if not isinstance(index, int | str):
+            self.charge(items)
         if isinstance(items, Unknown) and items.names == (items.text,) and isinstance(index, str | int):
             return self.lookup(f"{items.text}.{index}")  # config["lr"] is config.lr
         return self.compute(node, _item, items, index)
@@ -237,17 +282,22 @@ class Reader:
         if name is None:
             return self.unreadable(node)
         arguments, keywords = self.call_arguments(node)
-        module, _, last = name.rpartition(".")
-        if module in operations.MODULES and last in operations.FUNCTIONS and name != "constant":  # that is a schedule
-            values, named = [a.value for a in arguments], {key: a.value for key, a in keywords.items()}
-            unknown = None if last == "dict" else merged_unknown(values, self.text(node))
-            if unknown and last == "len" and unknown.names:
-                return self.lookup(self.text(node))  # `--set 'len(loader)=500'`
-            return unknown or operations.FUNCTIONS[last](*values, **named)
-        if any(is_symbolic(argument.value) for argument in arguments):
-            reason = f"{name} is not a function that a formula may use. {suggest(last, operations.FUNCTIONS)}"
-            return Unknown(self.text(node), reason=reason)
-        return Call(name, tuple(arguments), keywords, self.place(node))
+        call = Call(name, tuple(arguments), keywords, self.place(node))
+        if is_arithmetic(name):
+            return self.arithmetic(node, call)
+        if any(is_symbolic(argument.value) for argument in (*arguments, *keywords.values())):
+            hint = suggest(name.rpartition(".")[2], operations.FUNCTIONS)
+            return Unknown(self.text(node), reason=f"{name} is not a function that a formula may use. {hint}")
+        return call
+
+    def arithmetic(self, node: ast.Call, call: Call) -> Any:
+        last = call.name.rpartition(".")[2]
+        values, named = [a.value for a in call.arguments], {key: a.value for key, a in call.keywords.items()}
+        self.charge(values)
+        unknown = None if last == "dict" else merged_unknown(values, self.text(node))
+        if unknown and last == "len" and unknown.names:
+            return self.lookup(self.text(node))  # `--set 'len(loader)=500'`
+        return unknown or self._sized(operations.FUNCTIONS[last](*values, **named))
 
     def call_arguments(self, node: ast.Call) -> tuple[list[Argument], dict[str, Argument]]:
         arguments, keywords = [], {}
@@ -265,6 +315,7 @@ class Reader:
         return arguments, keywords
 
     def _spread(self, node: ast.AST, value: Any, expected: Any) -> Any:
+        self.charge(value)
         if not isinstance(value, expected):
             raise SpecError(f"cannot tell which arguments {self.text(node)} holds. Write them out, or --set it.")
         return value
@@ -287,7 +338,9 @@ def _compare(operator: ast.cmpop, left: Any, right: Any) -> Any:
 
 def _item(items: Any, index: Any) -> Any:
     if not is_symbolic(index):
-        return items[index]
+        return type(items)(items[index]) if isinstance(index, slice) else items[index]
+    if not isinstance(items, list | tuple | dict):
+        raise TypeError("only a list or a dict has items")
     positions = (
         [*enumerate(items), *enumerate(items, -len(items))] if isinstance(items, list | tuple) else items.items()
     )
