@@ -70,6 +70,13 @@ def whole(steps: float) -> int:
     return int(np.ceil(np.asarray(steps).max()))
 
 
+def starting_from(value: float, curve: Curve) -> Curve:
+    """The curve, except that update 0 has this value."""
+    if np.allclose(curve(np.float64(0)), value, rtol=1e-15, atol=0):
+        return curve
+    return Join((Constant(value), Shift(curve, -1)), (1,))
+
+
 def raises_past(last: float, curve: Curve, who: str) -> Curve:
     note(f"{who} raises an error past step {last:.0f}; later rates are NaN")
     return until(last, curve)
@@ -96,7 +103,7 @@ def following(watcher: Watcher, losses: Losses) -> Schedule:
         return Schedule(watcher.replay(np.asarray(metric, float).tolist()), horizon=len(metric))
     if losses.get("kind") == "schedule" and not losses.get("optimizer_rate_is"):
         raise SpecError(
-            "this scheduler follows the loss, so it has no curve of its own. "
+            "a scheduler such as ReduceLROnPlateau follows the loss, so it has no curve of its own. "
             "Give it a series with --metric FILE, or use it in `optlab run --schedule`."
         )
     return Schedule(Constant(watcher.rate), feedback=watcher)

@@ -209,7 +209,7 @@ class Triangle(Curve):
         def side(steps: Array, length: float, stairs: int) -> Array:
             return np.floor(steps * stairs / length) / stairs if stairs else steps / length
 
-        falling = side(self.up + self.down - n, self.down, self.stairs_down)
+        falling = side(self.up + self.down - n, self.down or 1, self.stairs_down)
         return np.where(n <= self.up, side(n, self.up, self.stairs_up), falling)
 
     def knots(self, stop: float) -> Iterator[float]:

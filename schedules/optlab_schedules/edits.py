@@ -21,6 +21,8 @@ from optlab_schedules.curves import (
     between,
     shifted,
 )
+from optlab_schedules.errors import SpecError
+from optlab_schedules.formulas import Formula, Operation, Term, Variable
 
 type Change = tuple[Array, Array]
 """(a, b), which turn a rate into a * rate + b."""
@@ -37,6 +39,8 @@ class Edit:
     floor: float = 0.0
     last: float = np.inf
     """The last tick at which it acts."""
+    raises: float = np.inf
+    """The tick at which the framework raises an error."""
 
     def __call__(self, k: Array) -> Change:
         factor = self.factor(k)
@@ -94,6 +98,37 @@ class Multiply(Edit):
 
     def factor(self, k: Array) -> Array:
         return self.factors(k)
+
+
+@dataclass(frozen=True)
+class Affine(Edit):
+    """Sets the rate to `formula(k, rate)`, which must be linear in the rate."""
+
+    formula: Formula
+
+    def __post_init__(self) -> None:
+        if _degree(self.formula.body, self.formula.parameters[1]) > 1:
+            raise SpecError("a lambda may only multiply the current rate and add to it. Use the step alone.")
+
+    def __call__(self, k: Array) -> Change:
+        term = self.formula(k, 0.0)
+        return self.formula(k, 1.0) - term, term
+
+
+def _degree(term: Term, name: str) -> float:
+    """Of a term as a polynomial in one variable; infinite if it is none."""
+    if not isinstance(term, Operation):
+        return term == Variable(name)
+    first, *others = (_degree(operand, name) for operand in term.operands)
+    if term.function is np.multiply:
+        return first + others[0]
+    if (
+        term.function in (np.add, np.subtract, np.negative)
+        or (term.function is np.divide and not others[0])
+        or (term.function is np.where and not first)
+    ):
+        return max([first, *others])
+    return np.inf if first or any(others) else 0
 
 
 @dataclass(frozen=True)

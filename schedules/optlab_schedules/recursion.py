@@ -7,7 +7,7 @@ from operator import mul
 
 import numpy as np
 
-from optlab_schedules.curves import Array, Clamp, Clock, Constant, Curve, Join, between, shifted
+from optlab_schedules.curves import Array, Clamp, Clock, Constant, Curve, Join, Undefined, between, shifted
 from optlab_schedules.edits import UNCHANGED, Anneal, Change, Edit
 from optlab_schedules.errors import SpecError
 
@@ -38,8 +38,13 @@ class Turn:
         """The first update at which it is over."""
         return float(min(self.end, max(np.floor(self.edit.last) + self.origin, self.begin) + 1) * self.every)
 
+    @property
+    def raises(self) -> float:
+        tick = self.edit.raises + self.origin
+        return float(tick * self.every) if tick < self.end else np.inf
+
     def clock(self, n: Array) -> Array:
-        return n // self.every - self.origin
+        return (n if self.every == 1 else n // self.every) - self.origin
 
     def __call__(self, n: Array) -> Change:
         a, b = self.edit(self.clock(n))
@@ -66,6 +71,7 @@ def solve(turns: Sequence[Turn], rate: float) -> Curve:
     """The curve that the turns make of `rate`, stretch by stretch."""
     pieces: list[Curve] = []
     starts, now = [], 0.0
+    raises = min((turn.raises for turn in turns), default=np.inf)
     while True:
         left = [turn for turn in turns if turn.stop > now]
         acting = [turn for turn in left if turn.first <= now]
@@ -73,17 +79,21 @@ def solve(turns: Sequence[Turn], rate: float) -> Curve:
         end = min([*ends, *(turn.first for turn in left if turn.first > now)], default=np.inf)
         a, b = combined(acting, np.float64(now))
         before, rate = rate, a * rate + b
-        if (closed := _closed_form(acting, now, before, rate)) is not None:
+        end = min(end, raises)
+        if np.isnan(rate).all():
+            piece: Curve = Undefined()
+            end = np.inf
+        elif (closed := _closed_form(acting, now, before, rate)) is not None:
             piece, end = closed[0], min(end, closed[1])
         elif end - now <= _SHORT:
             piece = Scan(tuple(acting), now, rate)
         else:
-            piece, end = Clamp(Scan(tuple(left), now, rate), high=max(turn.stop for turn in left) - now), np.inf
+            piece, end = Clamp(Scan(tuple(left), now, rate), high=max(turn.stop for turn in left) - now), raises
         pieces.append(piece)
         starts.append(now)
         if end == np.inf:
             return Join(tuple(pieces), tuple(starts[1:])) if starts[1:] else piece
-        rate, now = piece(np.float64(end - 1 - now)), float(end)
+        rate, now = np.nan if end == raises else piece(np.float64(end - 1 - now)), float(end)
 
 
 def _closed_form(turns: list[Turn], n: float, before: float, rate: float) -> tuple[Curve, float] | None:
@@ -94,9 +104,12 @@ def _closed_form(turns: list[Turn], n: float, before: float, rate: float) -> tup
         if (curve := turn.edit.curve()) is not None:
             if turn.every > 1 and len(turns) > 1:
                 return None
+            if n % turn.every:
+                return Constant(rate), n + -n % turn.every
             curve = turn.from_update(n, shifted(curve, -turn.clock(n)))
             curve = Edited(curve, tuple(turns[i + 1 :]), n) if turns[i + 1 :] else curve
-            return (curve, np.inf) if _same(curve(np.float64(0)), rate) else (Constant(rate), n + 1)
+            opens_elsewhere = any(other.first == n for other in turns) and not _same(curve(np.float64(0)), rate)
+            return (Constant(rate), n + 1) if opens_elsewhere else (curve, np.inf)
 
     edit, k = turns[0].edit, turns[0].clock(n)
     if len(turns) == 1 and isinstance(edit, Anneal) and n % turns[0].every == 0:

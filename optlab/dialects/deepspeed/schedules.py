@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from optlab.dialects.scheduling import LastStep, ignores, resumed, whole
+from optlab.dialects.scheduling import LastStep, ignores, resumed, starting_from, whole
 from optlab.specs.notes import note
 from optlab.specs.parameters import (
     BaseRate,
@@ -52,7 +52,7 @@ def _resumed(schedule: Schedule, last: int, rate: float | None = None) -> Schedu
     if rate is None:
         note("update 0 of a resumed run has the optimizer's own rate, which is taken to be restored")
         return later
-    return replace(later, curve=Join((Constant(rate), Shift(later.curve, -1)), (1,)))
+    return replace(later, curve=starting_from(rate, later.curve))
 
 
 def _warmup(kind: WarmupType, steps: int) -> tuple[Curve, int]:
@@ -153,7 +153,7 @@ def one_cycle(
     schedule = Schedule(rates, horizon=None if decay_lr_rate * pace else whole(up + down), warmup=up)
     if cycle_momentum:
         momenta = then(between(cycle_max_mom, cycle_min_mom, cycle), cycle_max_mom / InverseTime(decay_mom_rate * pace))
-        momenta = Join((Constant(cycle_min_mom), Shift(momenta, -1)), (1,))  # it starts from the wrong end
+        momenta = starting_from(cycle_min_mom, momenta)  # the wrong end, but that is what DeepSpeed does
         schedule = replace(schedule, momentum=momenta, beta2=0.99)
     return _resumed(schedule, last_batch_iteration)
 

@@ -1,7 +1,7 @@
-"""`keras.optimizers.schedules`, which tf_keras shares, and the callback that follows the loss."""
+"""`keras.optimizers.schedules`, which tf_keras shares, and the callbacks that set the rate."""
 
 from collections.abc import Sequence
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
 
 from optlab.dialects.scheduling import Losses, Shrink, check_paired, following, ignores, whole
 from optlab.specs.notes import note
@@ -21,7 +21,10 @@ from optlab_schedules.curves import (
     Stretch,
     warm_up,
 )
+from optlab_schedules.formulas import Formula
+lazy from optlab_schedules.edits import Affine
 lazy from optlab_schedules.feedback import Plateau
+lazy from optlab_schedules.recursion import Turn, solve
 
 PATH = "keras.optimizers.schedules."
 
@@ -109,6 +112,15 @@ def cosine_decay_restarts(
         note(f"the cycles shrink to nothing by step {first_decay_steps / (1 - t_mul):.0f}; later rates are NaN")
     cosine = Decay(initial_learning_rate, floor, first_decay_steps, Cosine())
     return Schedule(Repeat(cosine, first_decay_steps, t_mul, m_mul, floor))
+
+
+@dialect("keras.callbacks.LearningRateScheduler")
+def learning_rate_scheduler(schedule: Any, verbose: Ignored = 0, *, optimizer: BaseRate = 1.0) -> Schedule:
+    """A lambda of the epoch, or of the epoch and the current rate, which is applied before each epoch."""
+    if not isinstance(schedule, Formula) or len(schedule.parameters) > 2:
+        raise SpecError("schedule must be `lambda epoch: ...` or `lambda epoch, lr: ...`.", argument="schedule")
+    curve = schedule if len(schedule.parameters) == 1 else solve([Turn(Affine(schedule))], optimizer)
+    return Schedule(curve, unit="epoch")
 
 
 @dialect("keras.callbacks.ReduceLROnPlateau")

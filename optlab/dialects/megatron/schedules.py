@@ -57,7 +57,7 @@ def optimizer_param_scheduler(
     step_lr_rescale_warmup_samples: NonNegative = 0,
     *,
     ticks_per_update: FromRequest[int | None] = None,
-    optimizer_settings: Ignored = frozendict(),
+    optimizer_settings: FromRequest[Mapping[str, Any]] = frozendict(),
 ) -> Schedule:
     """A line up to max_lr, then a decay to min_lr at lr_decay_steps, which include the warmup, as in optax."""
     for name, rate in {"init_lr": init_lr, "min_lr": min_lr}.items():

@@ -4,7 +4,7 @@ Each *LR is also known as *ParamScheduler, with a `param_name`, and most as *Mom
 """
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
@@ -285,7 +285,7 @@ def _one_cycle(
     steps = int(span) if total is None else total * stretch
     curve = one_cycle(levels, share, steps, strategy, "pct_start")
     curve = raises_past(steps, curve, "MMEngine") if span > steps + 1 else curve
-    return Acts([Turn(Overwrite(curve))], steps, np.maximum(share * steps - 1, 0))
+    return Acts([Turn(Overwrite(curve, raises=steps + 1))], steps, np.maximum(share * steps - 1, 0))
 
 
 @_spellings("OneCycle", momentum=False)
@@ -359,7 +359,7 @@ def param_scheduler(
     steps: FromRequest[int | None] = None,
     steps_per_epoch: FromRequest[int | None] = None,
     stepped: FromRequest[str | None] = None,
-    optimizer_settings: Ignored = frozendict(),
+    optimizer_settings: FromRequest[Mapping[str, Any]] = frozendict(),
 ) -> Schedule:
     """A list of schedulers that act in order, each on the rate that the others left.
 

@@ -212,7 +212,8 @@ def restarts(
         first = period or span / (cycles if growth == 1 else (np.power(growth, cycles) - 1) / (growth - 1))
         if not first > 0:
             raise SpecError("cycles and growth leave the first cycle no length. Lower one.", argument="cycles")
-        return Repeat(Decay(lr, end, first, Cosine()), first, growth, gamma, end)
+        cosines = Repeat(Decay(lr, end, first, Cosine()), first, growth, gamma, end)
+        return Join((cosines, Constant(end)), (first / (1 - growth),)) if growth < 1 else cosines
 
     return _schedule(lr, warmup, end, steps, repeated)
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Unpack
 
 import numpy as np
 
-from optlab.dialects.scheduling import Losses, Shrink, check_sorted, following, ignores, whole
+from optlab.dialects.scheduling import Losses, Shrink, check_sorted, following, ignores, starting_from, whole
 from optlab.specs.notes import note
 from optlab.specs.parameters import BaseRate, Count, Ignored, NonNegative, Positive, Range, Rate, Refused
 from optlab.specs.registry import dialect
@@ -28,7 +28,6 @@ from optlab_schedules.curves import (
     Undefined,
     at_least,
     shifted,
-    warm_up,
 )
 from optlab_schedules.formulas import Formula
 from optlab_schedules.schedule import MAX_STEP
@@ -37,13 +36,17 @@ lazy from optlab_schedules.feedback import Plateau
 PATH = "timm.scheduler."
 
 type Noise = Annotated[Any, Refused("the noise comes from torch's random numbers")]
+type Kind = Literal["cosine", "tanh", "step", "constant", "multistep", "plateau", "poly", "wsd", "rsqrt", "none"]
 type DecayName = Literal["linear", "1-sqrt", "cosine", "power", "exp"]
 
 
 def _warmed_up(
     decay: Curve, horizon: float | None, steps: float, start: float, peak: float, prefix: bool = True
 ) -> Schedule:
-    curve = warm_up(Ramp(start, peak, steps), steps, decay if prefix else shifted(decay, -steps))
+    if steps:
+        curve: Curve = Join((Ramp(start, peak, steps), decay if prefix else Shift(decay, -steps)), (steps,))
+    else:
+        curve = starting_from(peak, decay)  # nothing steps the scheduler before update 0
     return Schedule(curve, horizon=None if horizon is None else whole(horizon + steps * prefix), warmup=steps)
 
 
@@ -141,7 +144,7 @@ def tanh(
     if lb >= ub:
         raise SpecError(f"lb is {lb:g}, but must be below ub, which is {ub:g}.", argument="lb")
     decay, length = _cycles(Tanh(lb, ub), optimizer, lr_min, t_initial, cycle_mul, cycle_decay, cycle_limit)
-    peak = optimizer if warmup_prefix else decay(warmup_t * np.float64(1))
+    peak = optimizer if warmup_prefix or not warmup_t else decay(warmup_t * np.float64(1))
     return _warmed_up(decay, length, warmup_t, warmup_lr_init, peak, warmup_prefix)
 
 
@@ -271,9 +274,7 @@ def plateau(
 @dialect(PATH + "create_scheduler_v2")
 def create_scheduler_v2(
     optimizer: BaseRate,
-    sched: Literal[
-        "cosine", "tanh", "step", "constant", "multistep", "plateau", "poly", "wsd", "rsqrt", "none"
-    ] = "cosine",
+    sched: Kind = "cosine",
     num_epochs: Positive = 300,
     decay_epochs: Positive | None = None,
     decay_milestones: tuple[NonNegative, ...] = (90, 180, 270),

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from optlab.dialects.torch.shared import Multiplier
 from optlab.specs.notes import note
 from optlab_schedules import Schedule, SpecError
 from optlab_schedules.curves import Curve, Undefined
-from optlab_schedules.edits import Change, Edit, Overwrite
-from optlab_schedules.recursion import Turn, solve
+from optlab_schedules.edits import Change, Edit, Overwrite, Rescale
+lazy from optlab_schedules.recursion import Turn, solve
 
 _ZERO = np.float64(0)
 
@@ -31,6 +32,8 @@ class Single:
     """The rate that CyclicLR gives the optimizer, which is the base rate of all if it is built first."""
     imposes: tuple[float, ...] = ()
     """What OneCycleLR keeps in the optimizer. The first is the base rate of those built after it."""
+    counts_calls: bool = False
+    """SWALR keeps a count of its own, which a list does not always reset."""
 
 
 @dataclass(frozen=True)
@@ -48,12 +51,13 @@ def members_of(schedules: Sequence[Schedule]) -> tuple[Member, ...]:
     if not schedules:
         raise SpecError("schedulers is empty. List at least one.", argument="schedulers")
     for schedule in schedules:
-        if not isinstance(schedule.member, Single | Listed):
+        if not isinstance(schedule.member, Single | Listed | Multiplier):
             raise SpecError(
                 f"schedulers holds {schedule.name}. List only torch's own, which follow the step and are not resumed.",
                 argument="schedulers",
             )
-    return tuple(schedule.member for schedule in schedules)
+    members = (schedule.member for schedule in schedules)
+    return tuple(Single(Rescale(m.factor, base=m.rate), None) if isinstance(m, Multiplier) else m for m in members)
 
 
 def singles(member: Member) -> Iterator[Single]:
@@ -66,10 +70,7 @@ def singles(member: Member) -> Iterator[Single]:
 
 def curves_of(listed: Listed, rate: float) -> tuple[Curve, Curve | None]:
     """The rate and the momentum, given the optimizer's rate."""
-    cycles = [single.imposes for single in singles(listed) if single.imposes]
-    if any(cycle != cycles[0] for cycle in cycles):
-        message = "in torch, the OneCycleLRs in schedulers would all use the last one's rates. Give them the same."
-        raise SpecError(message, argument="schedulers")
+    _check_shared(listed)
     optimizer = _Optimizer(rate)
     built = optimizer.build(listed)
     spells = list(_spells(built, 0, np.inf, ahead=0))
@@ -82,6 +83,22 @@ def curves_of(listed: Listed, rate: float) -> tuple[Curve, Curve | None]:
         return solve(turns, optimizer.rate), None
     cycling = [replace(turn, edit=Overwrite(curve), opening=None) for turn, curve in spells if curve is not None]
     return solve(turns, optimizer.rate), solve([turn for turn in cycling if turn.begin < turn.end], optimizer.momentum)
+
+
+def _check_shared(listed: Listed) -> None:
+    """Refuse the lists in which torch's schedulers spoil each other's state."""
+    cycles = [single.imposes for single in singles(listed) if single.imposes]
+    if any(cycle != cycles[0] for cycle in cycles):
+        message = "in torch, the OneCycleLRs in schedulers would all use the last one's rates. Give them the same."
+        raise SpecError(message, argument="schedulers")
+    lists = [member for member in (listed, *listed.members) if isinstance(member, Listed)]
+    if lists[1:] and any(step % 1 for inner in lists for step in inner.milestones or ()):
+        raise SpecError("milestones must be whole where a list holds a list. Round them.", argument="milestones")
+    if counters := [single for single in singles(listed) if single.counts_calls]:
+        direct = any(member is counters[0] for member in listed.members)
+        if counters[1:] or not direct or any(step % 1 for step in listed.milestones or ()):
+            message = "schedulers may hold one SWALR, outside any inner list, and then needs whole milestones."
+            raise SpecError(message, argument="schedulers")
 
 
 def _restart(single: Single) -> Change | None:

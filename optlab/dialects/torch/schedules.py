@@ -3,28 +3,25 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal, TypedDict, Unpack
+from typing import Unpack
 
 import numpy as np
 
 from optlab.dialects.scheduling import (
     ANNEALING,
     LastStep,
-    Losses,
     ScaleMode,
-    Shrink,
     StartFactor,
     Strategy,
     check_paired,
     cyclic,
-    following,
     ignores,
     one_cycle,
     raises_past,
-    resumed,
     whole,
 )
 from optlab.dialects.torch.lists import Listed, Single, curves_of, members_of, singles
+from optlab.dialects.torch.shared import Retired, finished, multiplier, note_retired, reduce_lr_on_plateau
 from optlab.specs.notes import note
 from optlab.specs.parameters import (
     BaseRate,
@@ -43,25 +40,9 @@ from optlab_schedules import Schedule, SpecError
 from optlab_schedules.curves import Constant, Cosine, Curve, Decay, Polynomial, Ramp, Repeat, between
 from optlab_schedules.edits import Along, Anneal, AtTicks, Geometric, Multiply, Overwrite, Rescale
 from optlab_schedules.formulas import Formula, Operation, Variable
-from optlab_schedules.recursion import Turn, solve
-lazy from optlab_schedules.feedback import Plateau
+lazy from optlab_schedules.recursion import Turn, solve
 
 PATH = "torch.optim.lr_scheduler."
-
-
-class Retired(TypedDict, total=False):
-    """Arguments that older scripts pass."""
-
-    verbose: bool | str | None
-
-
-class _PlateauOptions(Retired, Losses, total=False):
-    pass
-
-
-def _note_retired(retired: Retired) -> None:
-    if retired.get("verbose") is not None:
-        note("verbose changes no rate, and current torch refuses it")
 
 
 def _schedule(
@@ -73,22 +54,10 @@ def _schedule(
     warmup: float = 0,
 ) -> Schedule:
     """`curve` is what the edit does alone, where a formula says that more plainly."""
-    _note_retired(retired)
+    note_retired(retired)
     edit = single.edit
     curve = curve or edit.curve() or solve([Turn(edit, opening=edit.opening())], edit.base)
-    length = None if horizon is None else whole(horizon) or None
-    schedule = Schedule(curve, single.momentum, horizon=length, warmup=warmup, member=single)
-    if last_epoch < 0:
-        return schedule
-    note("torch takes last_epoch only with the optimizer's saved state, which is assumed")
-    return replace(resumed(schedule, last_epoch), member=None)
-
-
-def multiplier(
-    rate: float, factor: Curve, last_epoch: int, horizon: float | None = None, warmup: float = 0
-) -> Schedule:
-    """A LambdaLR, which is what other libraries' schedules for torch often are."""
-    return _schedule(Single(Rescale(factor, base=rate), None), last_epoch, {}, horizon=horizon, warmup=warmup)
+    return finished(Schedule(curve, single.momentum, warmup=warmup, member=single), horizon, last_epoch)
 
 
 @dialect(PATH + "LambdaLR")
@@ -96,7 +65,7 @@ def lambda_lr(
     optimizer: BaseRate, lr_lambda: PerGroup[Formula], last_epoch: LastStep = -1, **old: Unpack[Retired]
 ) -> Schedule:
     """rate * lr_lambda(n). In a ChainedScheduler it overwrites what earlier members did."""
-    _note_retired(old)
+    note_retired(old)
     return multiplier(optimizer, lr_lambda, last_epoch)
 
 
@@ -125,9 +94,10 @@ def at_milestones(milestones: Sequence[float], gamma: float) -> AtTicks:
 
 def for_a_while(factor: float, steps: float) -> AtTicks:
     """ConstantLR multiplies by the factor, and later divides by it."""
-    if not factor:
+    if not factor and steps and not steps % 1:
         note(f"a factor of 0 cannot be undone: the framework raises an error at step {steps:.0f}; later rates are NaN")
-    return AtTicks.of({steps: 1 / factor if factor else np.nan, 0: factor})
+        return replace(AtTicks.of({0: 0.0}), raises=steps)
+    return AtTicks.of({steps: 1 / factor if factor else 1.0, 0: factor})
 
 
 @dialect(PATH + "MultiStepLR")
@@ -138,7 +108,7 @@ def multi_step_lr(
     last_epoch: LastStep = -1,
     **old: Unpack[Retired],
 ) -> Schedule:
-    """Multiplied by gamma at each milestone, one update sooner than in Keras. One that is listed twice applies twice."""
+    """Multiplied by gamma at each milestone, one update sooner than in Keras. A repeated one applies twice."""
     edit = replace(at_milestones(milestones, gamma), base=optimizer)
     return _schedule(Single(edit, edit.opening()[0]), last_epoch, old)
 
@@ -165,7 +135,7 @@ def linear_lr(
     last_epoch: LastStep = -1,
     **old: Unpack[Retired],
 ) -> Schedule:
-    """The rate times a factor that goes in a line from start_factor to end_factor, then holds. MMEngine's ends a step sooner."""
+    """The rate times a factor that goes from start_factor to end_factor in a line. MMEngine's ends a step sooner."""
     ramp = Ramp(start_factor, end_factor, total_iters)
     single = Single(Along(ramp, start_factor, base=optimizer, last=total_iters), ramp(np.float64(0)))
     curve = optimizer * ramp if total_iters and not total_iters % 1 else None
@@ -196,7 +166,7 @@ def polynomial_lr(
 def cosine_annealing_lr(
     optimizer: BaseRate, T_max: Positive, eta_min: Rate = 0.0, last_epoch: LastStep = -1, **old: Unpack[Retired]
 ) -> Schedule:
-    """eta_min + (rate - eta_min) * (1 + cos(pi n / T_max)) / 2. Past T_max it climbs again; optax's and Keras's hold."""
+    """eta_min + (rate - eta_min) * (1 + cos(pi n / T_max)) / 2. Past T_max it climbs again; optax's holds."""
     edit = Anneal(T_max, base=optimizer, floor=eta_min)
     return _schedule(Single(edit), last_epoch, old, edit.undisturbed(), T_max)
 
@@ -279,7 +249,8 @@ def one_cycle_lr(
 
     rates = max_lr / div_factor, max_lr, max_lr / div_factor / final_div_factor
     momenta = (max_momentum, base_momentum, max_momentum) if cycle_momentum else ()
-    single = Single(Overwrite(through(*rates)), None, through(*momenta) if momenta else None, imposes=rates + momenta)
+    edit = Overwrite(through(*rates), raises=total_steps + 1)
+    single = Single(edit, None, through(*momenta) if momenta else None, imposes=rates + momenta)
     return _schedule(single, last_epoch, old, horizon=total_steps, warmup=np.maximum(pct_start * total_steps - 1, 0))
 
 
@@ -295,9 +266,9 @@ def swa_lr(
     if last_epoch >= 0:
         raise SpecError("SWALR starts afresh whatever last_epoch is. Leave it out.", argument="last_epoch")
     if not anneal_epochs:
-        return _schedule(Single(Overwrite(Constant(swa_lr), base=optimizer), None), -1, {})
+        return _schedule(Single(Overwrite(Constant(swa_lr), base=optimizer), None, counts_calls=True), -1, {})
     decay = Decay(1.0, 0.0, anneal_epochs, ANNEALING[anneal_strategy])
-    single = Single(Along(decay, 1.0, base=optimizer, floor=swa_lr), None)
+    single = Single(Along(decay, 1.0, base=optimizer, floor=swa_lr), None, counts_calls=True)
     return _schedule(single, -1, {}, replace(decay, start=optimizer, end=swa_lr))
 
 
@@ -310,7 +281,7 @@ def sequential_lr(
     **old: Unpack[Retired],
 ) -> Schedule:
     """One scheduler after another. Each starts from the base rate, not from where the last one ended."""
-    _note_retired(old)
+    note_retired(old)
     listed = Listed(members_of(schedulers), tuple(map(float, milestones)))
     check_paired(milestones, schedulers, "milestones", "schedulers")
     if last_epoch >= 0:
@@ -338,30 +309,4 @@ def chained_scheduler(schedulers: list[Schedule], optimizer: Ignored = None) -> 
     )
 
 
-@dialect(PATH + "ReduceLROnPlateau")
-def reduce_lr_on_plateau(
-    optimizer: BaseRate,
-    mode: Literal["min", "max"] = "min",
-    factor: Shrink = 0.1,
-    patience: Count = 10,
-    threshold: NonNegative = 1e-4,
-    threshold_mode: Literal["rel", "abs"] = "rel",
-    cooldown: Count = 0,
-    min_lr: PerGroup[Rate] = 0,
-    eps: NonNegative = 1e-8,
-    **options: Unpack[_PlateauOptions],
-) -> Schedule:
-    """Multiplied by factor once the loss has not improved for more than `patience` steps. It has no curve of its own."""
-    _note_retired(options)
-    plateau = Plateau(
-        rate=optimizer,
-        factor=factor,
-        patience=patience,
-        threshold=threshold,
-        relative=threshold_mode == "rel",
-        maximize=mode == "max",
-        cooldown=cooldown,
-        floor=min_lr,
-        least_change=eps,
-    )
-    return following(plateau, options)
+dialect(PATH + "ReduceLROnPlateau")(reduce_lr_on_plateau)

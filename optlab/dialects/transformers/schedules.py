@@ -7,13 +7,14 @@ from typing import Annotated, Any, Literal, Unpack
 import numpy as np
 
 from optlab.dialects.scheduling import LastStep, Losses, following, ignores, whole
-from optlab.dialects.torch.schedules import multiplier, reduce_lr_on_plateau
+from optlab.dialects.torch.shared import multiplier, reduce_lr_on_plateau
 from optlab.specs.binding import Binder
 from optlab.specs.calls import Call
 from optlab.specs.parameters import (
     BaseRate,
     Count,
     Fraction,
+    FromRequest,
     Ignored,
     NonNegative,
     PerGroup,
@@ -60,7 +61,7 @@ SCHEDULERS = {
 }
 
 type Shape = Literal["linear", "cosine", "1-sqrt"]
-type DefaultRate = Ignored
+type DefaultRate = FromRequest[float | None]
 """An absolute floor is turned into a share of the optimizer's own rate, and then applied to each group's."""
 
 
@@ -312,7 +313,7 @@ def get_scheduler(
             given[key] = steps
     if "num_warmup_steps" not in given:
         ignores(f"the scheduler {name!r}", num_warmup_steps=num_warmup_steps)
-    request = replace(Request("schedule", lr=optimizer), **losses)
+    request = replace(Request("schedule", lr=optimizer, default_rate=default_rate), **losses)
     try:
         schedule: Schedule = Binder(request).bind(Call(entry.name).given(**given))
     except SpecError as error:
