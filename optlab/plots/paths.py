@@ -13,7 +13,7 @@ from optlab_schedules.curves import Array
 
 _LEVELS = 16
 _GRID = 12, 240  # the fewest and the most points along a side
-_WORK = 4e7  # numbers read while working out the contours
+_WORK = 1e7  # numbers read while working out the contours
 
 
 class Plane(NamedTuple):

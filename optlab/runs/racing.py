@@ -77,13 +77,9 @@ def race(
     `tune` first finds each one's best rate. The history holds `every` so many steps: by default all of a short run,
     and a bounded sample of a long or large one. `progress` is called with the work done and the total.
     """
-    steps, seed, seeds = (
-        _at_most("steps", steps, MAX_STEPS),
-        checked("seed", seed, Count),
-        _at_most("seeds", seeds, MAX_SEEDS),
-    )
-    array_module(device)
-
+    steps, seeds = _at_most("steps", steps, MAX_STEPS), _at_most("seeds", seeds, MAX_SEEDS)
+    seed = checked("seed", seed, Count)
+    array_module(device)  # a missing GPU is reported before any other work
     shared, entrants = Overrides.of(overrides), _entrants(optimizers, schedule)
     if tune and (lr is not None or any(key.rpartition(".")[2] == "lr" for key in shared.values)):
         raise SpecError("--tune chooses the rate, and one is given too. Keep one.")
@@ -100,11 +96,8 @@ def race(
     def tuning_of(entrant: Entrant, report: Callable[[float], None]) -> Tuning:
         alike: dict[str, Any] = {"steps": steps, "seed": seed, "seeds": seeds, "device": device, **options}
         alike |= {"dtype": dtype, "state_dtype": state_dtype, "compute_dtype": compute_dtype}
-        alike |= {
-            "schedule": entrant.schedule,
-            "overrides": shared,
-            "progress": lambda done, total: report(done / total),
-        }
+        alike |= {"schedule": entrant.schedule, "overrides": shared}
+        alike["progress"] = lambda done, total: report(done / total)
         return tuned(lambda rates: sweep(entrant.optimizer, task, grid={"lr": rates}, **alike), _first_loss(task))
 
     runs, meter = [], _Meter(progress, len(jobs) * (1 + bool(tune)))
