@@ -250,7 +250,8 @@ class LoopWriter:
     # Between the passes.
 
     def _each(self, size: int, statement: str, index: str = "i") -> Lines:
-        return self.syntax.loop(index, size, self.syntax.loop("j", self.width, [statement]))
+        """Given the width as a constant, the compiler would unroll so short a loop instead of vectorising it."""
+        return self.syntax.loop(index, size, self.syntax.loop("j", "width" if self.width > 1 else 1, [statement]))
 
     def _whole(self, node: Node, level: int) -> None:
         self._allocate(node)
@@ -361,7 +362,6 @@ class LoopWriter:
         if self.width == 1:
             return each
         # Trials are sorted by kind, so a tile usually has just one.
-        # Given the width as a constant, the compiler would unroll so short a loop instead of vectorising it.
         same = [
             f"value = varied[t * stride + kind[{kinds}] + i]",
             *self.syntax.loop("j", "width", [f"{target} = value"]),
