@@ -25,7 +25,7 @@ class Axolotl(Trainer):
         per_device_train_batch_size="micro_batch_size",
         optim="optimizer",
     )
-    schedulers = (*Trainer.schedulers, "one_cycle", "rex")
+    own_schedulers = ("one_cycle", "rex")
     own_keys = (*COSINE_KEYS, *JAGGED_KEYS)
     uneven_keys = ("lr_groups", "embedding_lr", "embedding_lr_scale", "loraplus_lr_ratio")
     obstacles = ("sample_packing", "pretraining_dataset", "streaming", "auto_find_batch_size")
@@ -67,7 +67,7 @@ class Axolotl(Trainer):
 
     def warmup(self) -> int:
         steps, ratio = self.key("warmup_steps"), self.key("warmup_ratio")
-        if steps.on and ratio.on:
+        if steps.on and ratio.on and steps.place != "--set":
             raise ratio.error("and warmup_steps are both given, which Axolotl refuses. Keep one.")
         if steps.exists:
             ratio.no_effect("warmup_steps is given too, and wins")

@@ -1,9 +1,11 @@
 """YAML, JSON and TOML as plain data, with the place of each key. No tag runs anything."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 lazy import tomllib
 
@@ -14,6 +16,12 @@ from optlab_schedules.errors import SpecError, brief
 MAX_NESTING = 64
 MAX_VALUES = 200_000
 MAX_NUMBER_LENGTH = 400
+_SLIPS = {
+    rb"^ *\t": "is indented with a tab. Use spaces.",
+    rb"\xc2\xa0": "has a no-break space. Retype it.",
+    rb"^[ \t]*//": "is a // comment. Remove it.",
+    rb"^```": "is a Markdown fence. Remove it.",
+}
 
 type Places = dict[tuple[int, Any], str]
 """`file:line`, by the id of a mapping and one of its keys."""
@@ -56,11 +64,20 @@ def load(content: bytes, file: str) -> Document:
     except RecursionError:
         raise _too_large(file) from None
     except json.JSONDecodeError as error:
-        raise SpecError(
-            f"this is not valid JSON: {error.msg}. Fix that line.", place=f"{file}:{error.lineno}"
-        ) from None
+        raise _invalid("JSON", error.msg, content, file, error.lineno) from None
+    except UnicodeError:
+        raise SpecError("this is not text in UTF-8. Save it as that.", place=file) from None
     except ValueError as error:
-        raise SpecError(f"cannot read it: {error}. Fix that, and save it as UTF-8.", place=file) from None
+        raise _invalid(Path(file).suffix[1:].upper() or "YAML", str(error), content, file) from None
+
+
+def _invalid(language: str, problem: str, content: bytes, file: str, line: int | None = None) -> SpecError:
+    """A parser stumbles over what pasting and editors leave behind without saying what it is."""
+    fix = "Fix that."
+    for pattern, advice in _SLIPS.items():
+        if (slip := re.search(pattern, content, re.MULTILINE)) and ("tab" not in advice or language == "YAML"):
+            fix = f"Line {content.count(b'\n', 0, slip.start()) + 1} {advice}"
+    return SpecError(f"this is not valid {language}: {problem}. {fix}", place=f"{file}:{line}" if line else file)
 
 
 def _too_large(file: str) -> SpecError:
@@ -93,10 +110,9 @@ def _load_yaml(content: bytes, file: str) -> Document:
         return Document(node and _construct(node, loader, places, file), places)
     except yaml.YAMLError as error:
         if not isinstance(error, yaml.MarkedYAMLError) or not error.problem_mark:
-            raise ValueError(getattr(error, "reason", error)) from None
+            raise UnicodeError from None
         problem = ", ".join(filter(None, (error.context, error.problem)))
-        place = f"{file}:{error.problem_mark.line + 1}"
-        raise SpecError(f"this is not valid YAML: {problem}. Fix that.", place=place) from None
+        raise _invalid("YAML", problem, content, file, error.problem_mark.line + 1) from None
 
 
 def _check_size(content: bytes, file: str) -> None:

@@ -24,7 +24,6 @@ DEFAULT_RATES = {  # by the name of the class
     **dict.fromkeys(["OnlineDPOConfig", "NashMDConfig", "XPOConfig", "BCOConfig"], 5e-7),
     "RewardConfig": 1e-4,
     "PRMConfig": 1e-5,
-    "PPOConfig": 3e-6,
 }
 
 
@@ -56,6 +55,7 @@ def is_arguments(name: object) -> bool:
 
 def read(config: Config) -> Recipe:
     args = section(replace(config, syntax="omegaconf"))
+    args["total_episodes"].refuse("is for TRL's PPO, whose loop optlab does not follow")
     if is_arguments(name := args["_target_"].data):
         return _run(args, name)
     # A file does not say which of TRL's trainers it is for, and their default rates differ.
@@ -75,5 +75,5 @@ def read_call(call: Call, request: Request) -> Recipe:
 
 def _run(args: Config, name: str) -> Recipe:
     short = name.rpartition(".")[2]
-    trainer = Generating if short in ("GRPOConfig", "RLOOConfig", "PPOConfig") else Trainer
+    trainer = Generating if short in ("GRPOConfig", "RLOOConfig") else Trainer
     return deepspeed.run(trainer(args, learning_rate=DEFAULT_RATES[short]))

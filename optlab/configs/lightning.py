@@ -89,6 +89,8 @@ def _per_epoch(run: Config, trainer: Config) -> int:
 
 def _processes(trainer: Config) -> int:
     devices = trainer["devices"].value
+    if isinstance(devices, str) and "," in devices:
+        devices = devices.strip(", ").split(",")
     count = len(devices) if isinstance(devices, list) else devices
     if trainer.request.processes or not isinstance(count, int) or count < 1:
         return lengths.processes(trainer.request)

@@ -38,7 +38,8 @@ class LlamaFactory(Trainer):
 
 
 def recognises(config: Config) -> bool:
-    return config.has("finetuning_type", "cutoff_len") or (config.has("stage") and config.has("template"))
+    telling = config.has("finetuning_type", "cutoff_len") or (config.has("stage") and config.has("template"))
+    return telling and not config.has("base_model")
 
 
 def read(config: Config) -> Recipe:

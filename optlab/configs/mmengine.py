@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from optlab.configs import inheritance, lengths, updates
+from optlab.configs import lengths, updates
 from optlab.configs.config import Config
 from optlab.specs import registry
 from optlab.specs.calls import Argument, Call, Recipe
@@ -12,6 +12,7 @@ from optlab.specs.notes import note
 from optlab.specs.overrides import NoLength
 from optlab.specs.parameters import Positive, Rate, Steps
 from optlab_schedules.errors import brief
+lazy from optlab.configs import inheritance
 
 NAME = "MMEngine"
 WRAPPERS = ("OptimWrapper", "AmpOptimWrapper", "ApexOptimWrapper")

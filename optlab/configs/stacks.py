@@ -28,7 +28,9 @@ def read_config(source: Source, request: Request) -> Recipe:
 
 
 def read_keys(config: Config, known_stack: str | None = None) -> Recipe:
-    name = known_stack or chosen(config.request)
+    if config.has("log_history"):  # it has some of the Trainer's keys, but not those of the rate
+        raise config.error("this is a run's log, not its config. `optlab schedule match LOG` recovers its schedule.")
+    name = known_stack or config.request.stack
     stack = _module(name) if name else next((each for each in map(_module, STACKS) if each.recognises(config)), None)
     if stack is None:
         raise config.error(
@@ -47,13 +49,11 @@ def read_call(call: Call, request: Request) -> Recipe | None:
     return huggingface.read_call(call, request) if huggingface.is_arguments(call.name) else None
 
 
-def chosen(request: Request) -> str | None:
+def named(spelling: str) -> str:
     """The stack that `--stack` names, however it is spelt."""
-    if request.stack is None:
-        return None
-    name = re.sub(r"[-_ ]", "", request.stack.lower())
+    name = re.sub(r"[-_ ]", "", spelling.lower())
     if (name := _ALIASES.get(name, name)) not in STACKS:
-        raise SpecError(f"there is no stack {brief(request.stack)}. {suggest(name, sorted(STACKS))}")
+        raise SpecError(f"there is no stack {brief(spelling)}. {suggest(name, sorted(STACKS))}")
     return name
 
 

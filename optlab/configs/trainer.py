@@ -10,12 +10,12 @@ from typing import Any, ClassVar
 
 from optlab.configs import lengths, updates
 from optlab.configs.config import Config
-from optlab.dialects.transformers.schedules import SCHEDULERS
 from optlab.specs import registry
 from optlab.specs.calls import Argument, Call
 from optlab.specs.notes import note
 from optlab.specs.parameters import Beta, Fraction, NonNegative, Positive, Rate, Steps
 from optlab_schedules.errors import brief, suggest
+lazy from optlab.dialects.transformers.schedules import SCHEDULERS
 
 SETTINGS: dict[str, tuple[Any, Any]] = {  # what each must be, and its default
     "learning_rate": (Rate, 5e-5),
@@ -52,8 +52,6 @@ _SHAPES_THE_CURVE = re.compile(
     r"|^(min|max|end|final|peak|base|start|init|initial)_(lr|learning_rate)$|^(max|num|total|train)\w*_(train_|training_)?steps?$",
     re.IGNORECASE,
 )
-
-
 _HOUSEKEEPING = re.compile(
     r"(logging|save|eval|report|hub|dataloader|wandb|lora)_|output_dir|seed|[bft][fp](16|32)|deepspeed|adam"
 )
@@ -62,13 +60,13 @@ _HOUSEKEEPING = re.compile(
 class Trainer:
     spellings: ClassVar[Mapping[str, str]] = {}
     """This stack's keys, by the Trainer's."""
-    schedulers: ClassVar[tuple[str, ...]] = tuple(SCHEDULERS)
+    own_schedulers: ClassVar[tuple[str, ...]] = ()
     own_keys: ClassVar[tuple[str, ...]] = ()
     """Further keys that it knows, and that look as if they shaped the curve."""
     uneven_keys: ClassVar[tuple[str, ...]] = ()
     """Keys that give some tensors another rate, or another optimizer."""
     obstacles: ClassVar[tuple[str, ...]] = (
-        *("packing", "streaming", "auto_find_batch_size", "num_generations", "total_episodes", "batch_size"),
+        *("packing", "streaming", "auto_find_batch_size", "num_generations", "batch_size"),
         "accelerator_config.split_batches",
     )
     """Keys that make the run's length depend on more than the number of examples."""
@@ -180,8 +178,8 @@ class Trainer:
 
     def kind(self) -> str:
         key, kind = self.key("lr_scheduler_type"), self["lr_scheduler_type"]
-        if kind not in self.schedulers:
-            raise key.error(f"is {brief(repr(kind))}, which is no known scheduler. {suggest(kind, self.schedulers)}")
+        if kind not in (kinds := [*SCHEDULERS, *self.own_schedulers]):
+            raise key.error(f"is {brief(repr(kind))}, which is no known scheduler. {suggest(kind, kinds)}")
         if not key.exists:
             note(f"{key.path} is not given, so it is {kind}")
         return str(kind)

@@ -22,6 +22,8 @@ _MMENGINE = re.compile(rb"param_scheduler|optim_wrapper|train_cfg|lr_config|_bas
 
 
 def read_recipe(source: Source, request: Request) -> Recipe:
+    if request.stack:
+        request = replace(request, stack=stacks.named(request.stack))
     text = _expression(source)
     if text is None:
         return _read_python(source, request) if _is_python(source) else stacks.read_config(source, request)
@@ -35,7 +37,7 @@ def _read_python(source: Source, request: Request) -> Recipe:
     content = source.content.encode(errors="replace") if isinstance(source.content, str) else source.content
     assert isinstance(content, bytes)
     if request.stack:
-        is_config = stacks.chosen(request) == "mmengine"
+        is_config = request.stack == "mmengine"
     else:
         is_config = bool(_MMENGINE.search(content)) and inheritance.is_config(content, source.file)
     if not is_config:
@@ -50,14 +52,9 @@ def _is_python(source: Source) -> bool:
 
 
 def _text(source: Source) -> str:
-    content = source.content
-    return (
-        content.decode("utf-8-sig", "replace")
-        if isinstance(content, bytes)
-        else content
-        if isinstance(content, str)
-        else ""
-    )
+    if isinstance(source.content, bytes):
+        return source.content.decode("utf-8-sig", "replace")
+    return source.content if isinstance(source.content, str) else ""
 
 
 def read_expression(text: str, request: Request, file: str = "") -> tuple[Any, bool]:
@@ -78,8 +75,8 @@ def _expression(source: Source) -> str | None:
         return None if isinstance(parse(text), ast.Dict) else text
     except SpecError:
         # Text of one line was meant as a call, unless it is JSON or `key: value`.
-        several_lines = "\n" in text and (_STATEMENT.search(text) or _KEY.search(text))
-        if several_lines or text.lstrip().startswith("{") or _KEY.match(text):
+        is_file = "\n" in text and (_STATEMENT.search(text) or _KEY.search(text))
+        if is_file or text.lstrip().startswith("{") or _KEY.match(text):
             return None
         if isinstance(source.content, str) or re.match(r"\s*([\w.]+\(|lambda )", text):
             raise

@@ -63,7 +63,10 @@ def test_text_and_standard_input(text, cli_json):
         "repeated-yaml": ("a.yaml", YAML + "max_steps: 5\n", r"a\.yaml:3: the key max_steps is given twice"),
         "repeated-json": ("a.json", '{"max_steps": 1, "max_steps": 2}', "given twice"),
         "trailing-comma": ("a.json", '{"max_steps": 1,\n}', r"a\.json:1: this is not valid JSON"),
-        "tab": ("a.yaml", "a:\n\tb: 1\n", r"a\.yaml:2: this is not valid YAML"),
+        "tab": ("a.yaml", "a:\n\tb: 1\n", r"a\.yaml:2: this is not valid YAML.*with a tab"),
+        "no-break-space": ("a.yaml", YAML.replace(" ", "\xa0", 1), "Line 1 has a no-break space"),
+        "fence": ("a.toml", f"```\n{TOML}```", "Line 1 is a Markdown fence"),
+        "comment": ("a.json", "// mine\n" + JSON, "Line 1 is a // comment"),
         "two-documents": ("a.yaml", f"{YAML}---\n{YAML}", "single document"),
         "latin-1": ("a.yaml", ("# é\n" + YAML).encode("latin-1"), "UTF-8"),
         "empty": ("a.yaml", "", "no keys"),
@@ -88,9 +91,10 @@ def test_a_mapping_that_holds_itself():
         optlab.schedule(config)
 
 
-KEYS = """learning_rate max_steps warmup_steps lr_scheduler_type lr_scheduler_kwargs optim optim_args deepspeed scheduler
-optimizer lr_scheduler type params lr base_model finetuning_type _target_ _component_ class_path init_args
-class_name config trainer optimizer_config param_scheduler optim_wrapper train_cfg max_epochs epochs defaults"""
+KEYS = """learning_rate max_steps warmup_steps lr_scheduler_type lr_scheduler_kwargs optim optim_args deepspeed
+scheduler optimizer lr_scheduler type params lr base_model finetuning_type _target_ _component_ class_path
+init_args class_name config trainer optimizer_config param_scheduler optim_wrapper train_cfg max_epochs
+epochs defaults"""
 WORDS = ["auto", "cosine", "SGD", "WarmupLR", "StepLR", "torch.optim.Adam", "${lr}", "${", "???", ""]
 SCALARS = st.sampled_from([None, True, 0, 1, -1, 0.5, 1e308, float("nan"), *WORDS])
 BLOCKS = st.recursive(

@@ -196,6 +196,7 @@ def test_a_key_that_the_stack_ignores_is_noted(config, key):
         "unknown-deepspeed": ("TrainingArguments(max_steps=9, deepspeed=args.ds)", {}, ["--set deepspeed=FILE"]),
         "a-scripts-own-config": ({"learning_rate": 1, "hidden_size": 64}, {}, ["--stack"]),
         "a-scripts-own-floor": (HF | {"num_epochs": 3, "min_lr": 0.1}, {}, ["min_lr", "--stack axolotl"]),
+        "a-log": ({"max_steps": 9, "num_train_epochs": 1, "log_history": []}, {}, ["schedule match"]),
         "factory-v1": (HF | {"cutoff_len": 8, "train_dataset": "d"}, {}, ["v1"]),
         "two-stacks": (HF | {"optimizer": "adamw_torch", "num_train_epochs": 1}, {}, ["--stack"]),
         "axolotl-two-warmups": (AXOLOTL | HF | {"warmup_steps": 5, "warmup_ratio": 0.1}, {}, ["Keep one"]),
