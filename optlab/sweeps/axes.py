@@ -3,6 +3,7 @@
 import ast
 import inspect
 import math
+import re
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from optlab_schedules.errors import SpecError, brief, suggest
 
 type Positions = NDArray[np.int64]
 
+_WORDS = re.compile(r"\s*[\w.+-]+(\s*,\s*[\w.+-]+){0,1000}\s*")
 _HOW = "Write values such as 0.8,0.9, or geomspace(1e-4, 1, 50), linspace(0, 1, 11) or range(1, 9)."
 
 
@@ -62,7 +64,7 @@ def _from_text(text: str) -> Axis:
     try:
         node = parse(text)
     except SpecError:
-        if len(text) > 1000 or any(mark in text for mark in "()[]'\""):
+        if not _WORDS.fullmatch(text):
             raise SpecError(f"cannot read {brief(text)!r}. {_HOW}") from None
         return _listed([read_value(word.strip()) for word in text.split(",")])  # words such as `in`, or `1cycle`
     if isinstance(node, ast.Call) and (name := (dotted(node.func) or "").rpartition(".")[2]) in _MAKERS:
@@ -134,7 +136,7 @@ def _spaced(
     def at(positions: Positions) -> NDArray[np.float64]:
         with np.errstate(all="ignore"):
             between = outer(positions * step + low)
-        return np.where(positions == 0, start, np.where(positions == num - 1, stop, between))
+        return np.asarray(np.where(positions == 0, start, np.where(positions == num - 1, stop, between)))
 
     return Axis(f"{name}({start}, {stop}, {num})", num, at)
 

@@ -4,9 +4,10 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from pickle import PicklingError
 from typing import Any
 
-lazy import cloudpickle
+lazy import cloudpickle  # type: ignore[import-untyped]
 lazy import distributed
 
 import optlab
@@ -80,7 +81,7 @@ class Cluster:
     def submit(self, task: Task) -> Future[Finished]:
         try:
             attempt = _guarded(task.run, self._threads)
-        except (TypeError, cloudpickle.pickle.PicklingError) as error:
+        except (TypeError, PicklingError) as error:
             raise SpecError(f"this sweep cannot be sent to a cluster: {error}. Run it here.") from None
         if self._client.status != "running":
             raise self._lost()

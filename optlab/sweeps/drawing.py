@@ -80,11 +80,11 @@ class Surface:
 
     @property
     def best(self) -> Floats:
-        return self._best.reshape(self.shape)
+        return np.asarray(self._best.reshape(self.shape))
 
     @property
     def std(self) -> Floats:
-        return self._std.reshape(self.shape)
+        return np.asarray(self._std.reshape(self.shape))
 
     @property
     def tried(self) -> NDArray[np.bool_]:
@@ -171,7 +171,7 @@ def _lines(surfaces: dict[str, Surface], measure: Axis) -> Chart:
             layers.append(Points(lost, np.full(len(lost), top), label if len(surfaces) > 1 else "diverged", "cross"))
     for surface in surfaces.values():
         layers += [star._replace(y=_floored(np.array(star.y), measure, values)) for star in surface.star()]
-    return Chart(layers, cells.axis, measure, "crosses: diverged" if crossed and len(surfaces) > 1 else "")
+    return Chart(layers, cells.axis, measure, "x = diverged" if crossed and len(surfaces) > 1 else "")
 
 
 def _dots(surfaces: dict[str, Surface], measure: Axis) -> Chart:

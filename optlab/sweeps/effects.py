@@ -67,8 +67,8 @@ def _first_trials(study: Study, grid: Grid, excused: set[str]) -> list[tuple[Any
         finally:
             overrides.used |= before
 
-    builders = [study.bind_problem, *(partial(study.bind_optimizer, label) for label in study.optimizers)]
-    return overrides.gather(partial(reached, build) for build in builders)
+    optimizers = (partial(reached, partial(study.bind_optimizer, label)) for label in study.optimizers)
+    return overrides.gather([partial(reached, study.bind_problem), *optimizers])
 
 
 def _matters(study: Study, block: Block, name: str, reached: bool) -> bool:

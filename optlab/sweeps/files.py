@@ -77,7 +77,7 @@ def _read(config: Config, folder: Path) -> dict[str, Any]:
 def _spec(entry: Config, folder: Path) -> Source:
     """A path counts from the sweep file's folder."""
     text = entry.data
-    if not isinstance(text, str) or text.count("(") != text.count(")"):
+    if not isinstance(text, str) or not text.strip() or text.count("(") != text.count(")"):
         raise entry.error("must be a name, a call, a lambda or a path, as one piece of text. Put it in quotes.")
     with located(entry.place):
         if not text.isidentifier() and os.path.isfile(folder / text.partition(":")[0]):  # noqa: PTH113 - for any text

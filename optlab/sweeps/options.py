@@ -69,6 +69,10 @@ PLAIN_OPTIONS: dict[str, Any] = {
 }
 SPEC_OPTIONS = ("lr", *RunOptions.__annotations__)
 _ALL_OPTIONS = ("optimizers", "problem", "grid", *SweepOptions.__annotations__)
+_INSTEAD = {
+    "seed": "Use --seeds K to vary the noise, or sweep problem.seed to vary the data",
+    "optimizer": "Name several, as in `optlab sweep adam sgd`",
+}
 
 
 def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -109,10 +113,7 @@ def plan_for(options: Mapping[str, Any]) -> Plan:
     return plan
 
 
-def _labelled(given: Optimizers) -> dict[str, Source | Optimizer]:
-    specs = [
-        s if isinstance(s, Optimizer) else Source.of(s) for s in (given if isinstance(given, list | tuple) else [given])
-    ]
+def _labelled(specs: list[Source | Optimizer]) -> dict[str, Source | Optimizer]:
     if not specs:
         raise SpecError("there is no optimizer to sweep. Name one, such as adam.")
     names = [printable(spec.name) or "optimizer" for spec in specs]
@@ -134,8 +135,8 @@ def _grid(options: Mapping[str, Any], fixed: set[str]) -> Grid:
     for name in given.keys() & fixed:
         raise SpecError(f"{name} is both swept and set. Keep one.")
     for name in given.keys() & set(FIXED_COLUMNS):
-        fix = "Use --seeds K to vary the noise, or sweep problem.seed" if name == "seed" else "Put its spec in front"
-        raise SpecError(f"{name} is a column of every sweep, so it cannot be swept. {fix}, as in problem.{name}=1,2.")
+        fix = _INSTEAD.get(name, "Give the setting another name")
+        raise SpecError(f"{name} is a column of every sweep, so it cannot be swept. {fix}.")
     axes = {name: read_axis(name, values) for name, values in given.items()}
     drawn = [name for name, axis in axes.items() if not axis.count]
     if drawn and "samples" not in options:

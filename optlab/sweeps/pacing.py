@@ -11,16 +11,20 @@ _GROWTH = 8
 
 @dataclass
 class Pace:
-    """A job's time is a fixed cost plus so much a trial. Where the fixed cost alone is over a second, as in very
-    long runs, small jobs would only repeat it; so a job may always take twice as long as the quickest one."""
+    """A job's time is a fixed cost plus so much a trial. Where the fixed cost is high, as in very long runs, small
+    jobs would only repeat it; so a job may always take twice as long as the quickest one, or four times if even
+    that one is too slow to keep the promise of a part every two seconds."""
 
     trials: int
     quickest: tuple[float, int] | None = None
     """Seconds, and trials."""
 
     def observe(self, trials: int, seconds: float) -> None:
+        is_first = self.quickest is None
         least, fewest = self.quickest = min(self.quickest or (seconds, trials), (seconds, trials))
-        allowed = max(_SECONDS, 2 * least)
+        if is_first and seconds > _SECONDS / 2:
+            return  # it may have waited for the compiler, so time it again
+        allowed = max(_SECONDS, least * (2 if least < 2 else 4))
         if trials > fewest:
             fitting = fewest + (trials - fewest) * (allowed - least) / max(seconds - least, 1e-9)
         else:

@@ -16,7 +16,7 @@ from optlab.sweeps.study import Study, Task
 
 type Trials = NDArray[np.int64]
 
-_TRIALS_PER_WINDOW = 2**18
+_TRIALS_PER_WINDOW = 2**18  # part of the folder format: no part spans two windows
 
 
 @dataclass(frozen=True)

@@ -146,7 +146,7 @@ class Trials:
                 digests = [hashlib.blake2b(repr(text).encode(), digest_size=8).digest() for text in texts]
                 bits = np.frombuffer(b"".join(digests), np.uint64)[codes]
             else:
-                bits = (numbers(rows[name]).view(np.uint64) + (1 << blur) // 2) >> blur
+                bits = (numbers(rows[name]).view(np.uint64) + np.uint64(2**blur // 2)) >> np.uint64(blur)
             keys = (keys ^ bits) * 0x9E3779B97F4A7C15
             keys ^= keys >> 29
         return keys
@@ -210,7 +210,7 @@ def _reconcile(origins: list[Origin]) -> None:
         swept = any(one.definition["problem"]["swept"] for one in pair)
         problems = [one.sweep["problem"] if swept else one.definition["problem"] for one in pair]
         facts = [{"problem": p, "steps": one.sweep["steps"]} for p, one in zip(problems, pair, strict=True)]
-        for name, first, other in differences(*facts):
+        for name, first, other in differences(facts[0], facts[1]):
             raise SpecError(
                 f"these sweeps do not compare: {name.replace('.settings', '')} is {brief(first)} in {pair[0].name} and "
                 f"{brief(other)} in {origin.name}. Report on each alone."

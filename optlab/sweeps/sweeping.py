@@ -1,6 +1,6 @@
 """Runs every combination of some settings, and resumes where an earlier run stopped."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import lru_cache
@@ -63,10 +63,9 @@ def sweep(
         queue = Queue(_missing(plan, planned, results), plan.study.steps, paced=bool(path) or "cluster" in given)
         try:
             _finish(plan, queue, workers, results, given.get("progress"))
-        except SpecError as error:
-            error.message += (
-                f" {results.saved:,} of {plan.trials:,} trials are saved; the same command runs the rest." * bool(path)
-            )
+        except (SpecError, KeyboardInterrupt) as error:
+            if path:
+                error.add_note(f"{results.saved:,} of {plan.trials:,} trials are saved; the same command runs the rest")
             raise
         table = results.table() if load or not path else pa.table({})
     return with_definition(table, definition | {"notes": notes})
@@ -74,7 +73,7 @@ def sweep(
 
 def sweep_options(optimizers: Optimizers, **options: Any) -> dict[str, Any]:
     """The keywords of `sweep` that are not None, checked; with those of a sweep file, if that is what is given."""
-    specs = optimizers if isinstance(optimizers, list | tuple) else [optimizers]
+    specs: Sequence[Any] = optimizers if isinstance(optimizers, list | tuple) else [optimizers]
     sources = [spec if isinstance(spec, Optimizer) else Source.of(spec) for spec in specs]
     given = checked_options({name: value for name, value in options.items() if value is not None})
     for source in sources:

@@ -163,7 +163,9 @@ def test_a_stopped_sweep_resumes(cli, running, tmp_path, stop, status):
     process, out = running
     process.send_signal(stop)
     assert process.wait() == status
-    assert "Traceback" not in process.stderr.read()
+    said = process.stderr.read()
+    assert "Traceback" not in said
+    assert ("trials are saved" in said) == (stop == signal.SIGINT)
     assert 0 < len(saved(out)) < 24
     before = {part: part.stat().st_mtime_ns for part in parts(out)}
     assert "already" in cli(*LONG, "--out", out).stderr
@@ -189,7 +191,7 @@ def test_a_sweep_resumes_once_the_disk_has_room(cli, folder):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))  # the system then cuts writes short
     try:
-        with pytest.raises(optlab.SpecError, match=r"cannot write it.* 8 of 18 trials are saved"):
+        with pytest.raises(optlab.SpecError, match=r"cannot write it.*\n8 of 18 trials are saved"):
             optlab.sweep(**SMALL, out=folder)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
@@ -205,7 +207,7 @@ def test_what_is_finished_is_kept_when_the_engine_gives_up(tmp_path, monkeypatch
         keep(self, batch, scores)
 
     monkeypatch.setattr(results.Results, "keep", until_sgd)
-    with pytest.raises(optlab.SpecError, match=r"out of memory. 6 of 18 trials are saved"):
+    with pytest.raises(optlab.SpecError, match=r"out of memory.\n6 of 18 trials are saved"):
         optlab.sweep(**SMALL, out=tmp_path)
     assert len(saved(tmp_path)) == 6
 

@@ -40,11 +40,13 @@ def test_values(text, expected):
         pytest.param("adam", "amsgrad", "true,False", pa.bool_(), [True, False], id="flags"),
         pytest.param("adam", "betas", "(0,.9),(.5,.9)", pa.list_(pa.float64()), [[0, 0.9], [0.5, 0.9]], id="pairs"),
         pytest.param("adam", "clip_norm", "None,1.0", pa.string(), ["None", "1.0"], id="mixture"),
-        pytest.param("adam(wsd(decay=1))", "shape", "linear,sqrt", pa.string(), ["linear", "sqrt"], id="words"),
+        pytest.param(
+            "adam(wsd(decay=1, shape=shape))", "shape", "linear,sqrt", pa.string(), ["linear", "sqrt"], id="words"
+        ),
     ],
 )
 def test_column_types(optimizer, name, text, kind, expected):
-    found = column(name, text, optimizer.replace("decay=1", "decay=1, shape=shape"))
+    found = column(name, text, optimizer)
     assert (found.type, found.to_pylist()) == (kind, expected)
 
 
@@ -61,6 +63,7 @@ def test_column_types(optimizer, name, text, kind, expected):
         pytest.param("geomspace(1, 1, 3)", "two different ends", id="no-extent"),
         pytest.param("geomspace(1)", r"Write geomspace\(start, stop, num\)", id="missing-argument"),
         pytest.param("geomspaec(1, 2, 3)", "Did you mean geomspace", id="misspelt"),
+        pytest.param("0.1 0.2", "such as 0.8,0.9", id="no-commas"),
         pytest.param("geomspace(1, 2, 3", "cannot read", id="unclosed"),
         pytest.param("linspace(0, 1, 1e12)", "1,000,000,000 at most", id="too-many"),
         pytest.param("0.1,0.2,0.1", "0.1 is listed twice", id="repeat"),

@@ -63,6 +63,19 @@ def test_numbers_depend_on_neither_threads_nor_neighbours(tmp_path):
     assert_array_equal(losses(rates[-2:]), together[-6:])
 
 
+def test_a_compiled_sweep_resumes_to_the_bit(tmp_path):
+    sweep = {"grid": {"lr": "geomspace(1e-3, 3, 2000)", "b1": "0.5,0.9"}, "schedule": "cosine", "steps": 5000}
+
+    def stop(done, total):
+        if done > total / 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        optlab.sweep("adam", **sweep, out=tmp_path, jobs=1, progress=stop)
+    assert optlab.report(tmp_path).trials > 0
+    assert optlab.sweep("adam", **sweep, out=tmp_path, jobs=3).equals(optlab.sweep("adam", **sweep))
+
+
 def test_built_values_can_be_swept(tmp_path):
     problem = optlab.problem(lambda x: (x @ x / 2, x), start=[2.0])
     for _ in range(2):
@@ -129,11 +142,12 @@ def test_a_name_that_matters_only_with_another_is_swept():
         pytest.param(0.003, 1e-4, 1, id="compiled"),
         pytest.param(0.3, 1e-3, 1, id="arrays"),
         pytest.param(0.0, 0.2, 1, id="heavy-problem"),
-        pytest.param(50, 0.01, 101, id="fixed-cost-over-the-limit"),
+        pytest.param(50, 0.01, 201, id="fixed-cost-over-the-limit"),
     ],
 )
 def test_jobs_grow_to_about_a_second(fixed, each, longest):
     pace, times = Pace(1), []
+    pace.observe(1, fixed + each + 5)  # the first job waits for the compiler
     for _ in range(12):
         times.append(fixed + each * pace.trials)
         pace.observe(pace.trials, times[-1])

@@ -6,7 +6,6 @@ import click
 from click.core import ParameterSource
 
 import optlab
-from optlab.text import printable
 from optlab_cli.commands.report import report_options, show_report
 from optlab_cli.options import (
     COUNT,
@@ -18,7 +17,7 @@ from optlab_cli.options import (
     spec_options,
     steps_option,
 )
-from optlab_cli.output import Format, progress_bar
+from optlab_cli.output import Format, progress_bar, show_notes
 lazy from optlab.sweeps.reports import checked_ranking
 lazy from optlab.sweeps.sweeping import sweep_options
 lazy from optlab.sweeps.tables import definition_in
@@ -51,7 +50,7 @@ lazy from optlab.sweeps.tables import definition_in
 @spec_options
 @report_options
 @click.pass_context
-def command(context: click.Context, by: Any, top: int, output: Format, **options: Any) -> None:
+def command(context: click.Context, /, by: Any, top: int, output: Format, **options: Any) -> None:
     """Run each OPTIMIZER with every combination of the grid's values, and list the best.
 
     A YAML or TOML FILE may describe the whole sweep; options given beside it win.
@@ -66,9 +65,8 @@ def command(context: click.Context, by: Any, top: int, output: Format, **options
         try:
             with progress_bar() as progress:
                 notes = definition_in(optlab.sweep(**given, out=folder, load=False, progress=progress))["notes"]
-        except KeyboardInterrupt:
-            if out:
-                click.echo(f"Finished trials are in {printable(str(out))}; the same command runs the rest.", err=True)
+        except (optlab.SpecError, KeyboardInterrupt) as error:
+            show_notes(getattr(error, "__notes__", ()) if out else ())
             raise
         notes += [] if out else ["the trials are not saved; give --out DIR to keep, resume and draw them"]
         show_report(optlab.report(folder, by=by, top=top), output, notes)
