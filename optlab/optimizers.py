@@ -38,6 +38,8 @@ class Precision:
     """The slot that holds a float32 copy of a half-precision parameter, which the update then works on."""
     widens_half: bool = False
     """A half-precision update is computed in float32, and rounded only when it is stored."""
+    widens_state: bool = False
+    """The slots of a half-precision parameter are float32."""
     rounds_settings: bool = True
     """In half precision, settings are rounded to it too. Otherwise they are applied in float32."""
 
@@ -84,6 +86,10 @@ class Optimizer:
     def __post_init__(self) -> None:
         if not isinstance(self.rate, Schedule):
             vars(self).update(rate=Schedule(Constant(self.rate)))
+        elif self.rate.beta2 is not None and not self.groups:
+            if (rule := self.rule.with_beta2(self.rate.beta2)) is self.rule:
+                vars(self).update(rate=replace(self.rate, momentum=None, beta2=None))
+            vars(self).update(rule=rule)
 
     def init(self, params: Tensors, slots: Mapping[str, Any] | None = None, count: int = 0) -> State:
         """The state for these parameters, after `count` updates. Slots that are left out start as usual."""

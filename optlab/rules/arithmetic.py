@@ -85,7 +85,7 @@ def type_of(x: Array) -> np.dtype[Any]:
 
 
 def machine_epsilon(x: Array) -> float:
-    return float((ml_dtypes.finfo if _is_half(x) else np.finfo)(type_of(x)).eps)
+    return float((ml_dtypes.finfo if type_of(x).itemsize < 4 else np.finfo)(type_of(x)).eps)
 
 
 def in_type(x: Array, dtype: Any, rounds_settings: bool = True) -> Array:
@@ -94,8 +94,10 @@ def in_type(x: Array, dtype: Any, rounds_settings: bool = True) -> Array:
     return Arithmetic(dtype_named(dtype), xp, rounds_settings).enter(x)
 
 
-def converted(x: Rounded, like: Array) -> Array:
-    return like.arithmetic.enter(x) if isinstance(like, Rounded) else x.array.astype(like.dtype)
+def converted(x: Array, like: Array) -> Array:
+    if isinstance(like, Rounded):
+        return like.arithmetic.enter(x)
+    return (x.array if isinstance(x, Rounded) else x).astype(like.dtype)
 
 
 def setting_like(value: Array, like: Array) -> Array:

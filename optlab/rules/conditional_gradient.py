@@ -27,7 +27,7 @@ class ConditionalGradient(Rule):
         return self
 
     def update(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
-        s = g / (norm(g) + self.eps) if self.ord == "fro" else _top_singular_pair(g)
+        s = g / (norm(g) + self.eps) if self.ord == "fro" or 0 in g.shape else _top_singular_pair(g)
         return step.lr * w - (1 - step.lr) * self.radius * s
 
 

@@ -97,6 +97,12 @@ class Rule:
             raise SpecError(f"the schedule cycles the momentum, and {name} has none. Write cycle_momentum=False.")
         return self._with_inner(lambda inner: inner.with_momentum(value) if inner.has_momentum else inner)
 
+    def with_beta2(self, value: float) -> Rule:
+        """With the second of its betas replaced; or the same object, if it has none."""
+        if hasattr(self, "b2"):
+            return replace(self, b2=value)  # type: ignore[type-var]
+        return self._with_inner(lambda inner: inner.with_beta2(value))
+
     def _with_inner(self, change: Callable[[Rule], Rule]) -> Rule:
         inner: dict[str, Any] = {name: change(rule) for name, rule in vars(self).items() if isinstance(rule, Rule)}
         same = all(rule is getattr(self, name) for name, rule in inner.items())

@@ -48,5 +48,6 @@ def cpu_adam(
     fp32_optimizer_states: bool = True,
     **clips: Unpack[torch.Clips],
 ) -> Optimizer:
-    """As FusedAdam, with the arguments in another order."""
-    return fused_adam(None, lr, bias_correction, betas, eps, adamw_mode, weight_decay, **clips)
+    """As FusedAdam, with the arguments in another order, and float32 slots by default."""
+    built = fused_adam(None, lr, bias_correction, betas, eps, adamw_mode, weight_decay, **clips)
+    return replace(built, precision=replace(built.precision, widens_state=fp32_optimizer_states))

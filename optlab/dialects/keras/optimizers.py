@@ -231,7 +231,7 @@ def muon(
     **options: Unpack[Options],
 ) -> Optimizer:
     """The step is scaled to AdamW's size. Embeddings, and tensors that are no matrices, get AdamW."""
-    orthogonal = Muon(momentum, nesterov, ((muon_a, muon_b, muon_c),) * ns_steps, 1e-7, "added", "sum", "none")
+    orthogonal = Muon(momentum, nesterov, ((muon_a, muon_b, muon_c),) * int(ns_steps), 1e-7, "added", "sum", "none")
     if rms_rate is not None:
         orthogonal = replace(orthogonal, shape_factor="longest", gain=rms_rate)
     plain: Rule = Adam(adam_beta_1, adam_beta_2, epsilon, "uncorrected", incremental=True)
@@ -258,7 +258,7 @@ def schedule_free_adamw(
 
 
 @dialect(PATH + "LossScaleOptimizer")
-def loss_scale_optimizer(*arguments: Ignored, **keywords: Ignored) -> Never:
+def loss_scale_optimizer(inner_optimizer: Ignored = None, **keywords: Ignored) -> Never:
     """Refused."""
     raise SpecError(
         "LossScaleOptimizer's changing scale is not computed. Give the inner optimizer, with loss_scale_factor."
@@ -266,6 +266,6 @@ def loss_scale_optimizer(*arguments: Ignored, **keywords: Ignored) -> Never:
 
 
 @dialect(PATH + "MultiOptimizer")
-def multi_optimizer(*arguments: Ignored, **keywords: Ignored) -> Never:
+def multi_optimizer(optimizer_map: Ignored = None, **keywords: Ignored) -> Never:
     """Refused."""
     raise SpecError("MultiOptimizer is not computed. Give each of its optimizers by itself.")

@@ -1,5 +1,6 @@
 """Puts optax's transformations together. A chain that spells a known rule becomes that rule, and so equals it."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
@@ -183,10 +184,11 @@ def _known(stages: Sequence[Rule]) -> Rule | None:
 
 
 def _numbered(links: Sequence[Link]) -> Names:
-    """Slot names for a `Chain`. One that an earlier stage has taken gets this stage's place: `trace_2`."""
-    names: dict[str, str] = {}
+    """Slot names for a `Chain`. The second stage to use a name gets `trace_2`."""
+    names, uses = {}, Counter[str]()
     for i, link in enumerate(links):
-        taken = {name.removeprefix("-") for name in names.values()}
+        uses.update({name.removeprefix("-") for name in link.slots.values()})
         for slot, name in link.slots.items():
-            names[f"{i}.{slot}"] = f"{name}_{i}" if name.removeprefix("-") in taken else name
+            use = uses[name.removeprefix("-")]
+            names[f"{i}.{slot}"] = f"{name}_{use}" if use > 1 else name
     return names

@@ -89,7 +89,7 @@ def muon(
 def _iterations(given: Any, steps: int) -> tuple[Coefficients, ...]:
     given = PRESETS[given] if isinstance(given, str) else given
     if given and not isinstance(given[0], tuple):
-        return (given,) * steps
+        return (given,) * int(steps)
     if not 0 < len(given) <= steps:
         raise SpecError(
             f"ns_coeffs has {len(given)} rows, but must have from 1 to ns_steps, {steps}. Change one.",
@@ -142,4 +142,4 @@ def schedule_free_adamw(
         learning_rate = Schedule(Ramp(0.0, learning_rate, warmup_steps), warmup=warmup_steps)
     scaling = RMSprop(b2, eps, "outside", bias_correction=True)
     rule = ScheduleFree(scaling, b1, weight_lr_power, weight_decay, weighs_next_rate=True)
-    return whole(rule, learning_rate, {"square": "nu", "peak": "max_lr", "weights": "weight_sum"})
+    return whole(rule, learning_rate, {"square": "nu", "z": "z", "peak": "max_lr", "weights": "weight_sum"})

@@ -312,5 +312,5 @@ def adafactor(
         m_dtype=None if momentum is None else dtype_momentum,
     )
     decayed = replace(rule, decay=weight_decay_rate, decay_by_lr=False) if weight_decay_rate else rule
-    slots = {"rows": "v_row", "columns": "v_col", "m": "ema"}
+    slots = {"v": "v", "rows": "v_row", "columns": "v_col", "m": "ema"}
     return whole(masked(weight_decay_mask, decayed, rule), 1.0 if learning_rate is None else learning_rate, slots)

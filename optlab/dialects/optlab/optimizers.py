@@ -44,7 +44,7 @@ def sgd(
     """Gradient descent, with momentum if asked."""
     if nesterov and dampening:
         raise SpecError("nesterov does not go with dampening. Keep one.", argument="nesterov")
-    rule = SGD(momentum or None, nesterov, dampening)
+    rule = SGD(momentum or None, nesterov, dampening)  # a one-cycle schedule may yet bring a momentum
     sparse = Sparse("zero" if momentum or weight_decay else "skip")
     return own(coupled(rule, weight_decay), lr, options, {"buffer": "momentum_buffer"}, sparse=sparse)
 
@@ -302,7 +302,7 @@ def lion(
 def muon_rule(
     momentum: float, nesterov: bool, coefficients: Coefficients, eps: float, steps: int, scale: MuonScale
 ) -> Muon:
-    rule = Muon(momentum, nesterov, (coefficients,) * steps, eps, iterates_in_bfloat16=True)
+    rule = Muon(momentum, nesterov, (coefficients,) * int(steps), eps, iterates_in_bfloat16=True)
     if scale == "match_rms_adamw":
         return replace(rule, shape_factor="longest", gain=0.2)
     return replace(rule, shape_factor="aspect") if scale == "spectral_unclamped" else rule

@@ -24,11 +24,13 @@ from optlab_schedules import SpecError
 
 PATH = "torch.optim."
 
+type MaxNorm = Annotated[Positive | None, Alias("clip_grad_norm")]
+
 
 class Clips(TypedDict, total=False):
     """The calls that a training loop makes just before `step`, with their `max_norm` and `clip_value`."""
 
-    clip_grad_norm_: Annotated[Positive | None, Alias("clip_grad_norm")]
+    clip_grad_norm_: MaxNorm
     clip_grad_value_: Annotated[Positive | None, Alias("clip_grad_value")]
 
 
@@ -54,11 +56,13 @@ class AdamOptions(Capturable, Fusable, total=False):
 
 
 def _torch(built: Optimizer, options: Clips, sparse: bool = False) -> Optimizer:
+    """Even a class that takes `sparse` gradients can neither fuse them nor clip them by value."""
     maximize, fused = bool(options.get("maximize")), bool(options.get("fused"))
+    value, norm = options.get("clip_grad_value_"), options.get("clip_grad_norm_")
     return replace(
         built,
-        before=transforms(options.get("clip_grad_value_"), options.get("clip_grad_norm_"), maximize),
-        sparse=built.sparse if sparse and not fused else Sparse("refuse"),
+        before=transforms(value, norm, maximize),
+        sparse=built.sparse if sparse and not fused and value is None else Sparse("refuse"),
         precision=replace(built.precision, widens_half=fused),
     )
 
@@ -117,10 +121,11 @@ def sparse_adam(
     betas: Betas = (0.9, 0.999),
     eps: Positive = 1e-8,
     maximize: bool = False,
-    **clips: Unpack[Clips],
+    *,
+    clip_grad_norm_: MaxNorm = None,
 ) -> Optimizer:
     """Takes only sparse gradients, and leaves other rows alone. Epsilon is added before the bias correction."""
-    built = _torch(own.sparse_adam(lr, betas, eps), Options(**clips, maximize=maximize))
+    built = _torch(own.sparse_adam(lr, betas, eps), Options(maximize=maximize, clip_grad_norm_=clip_grad_norm_))
     return replace(built, sparse=Sparse("skip", required=True))
 
 
@@ -268,6 +273,6 @@ def muon(
 
 
 @dialect(PATH + "LBFGS")
-def lbfgs(*arguments: Ignored, **keywords: Ignored) -> Never:
+def lbfgs(params: Ignored = None, lr: Ignored = 1, **keywords: Ignored) -> Never:
     """Refused."""
     raise SpecError("LBFGS is not computed: it evaluates the loss again inside each update. Choose another optimizer.")
