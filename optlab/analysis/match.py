@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optlab.analysis.matching.causes import Cause, Explanation, explain
-from optlab.analysis.matching.expectation import Expectation, expect, is_no_rate
+from optlab.analysis.matching.expectation import Expectation, expect
 from optlab.analysis.matching.following import Following, allowances, follow, rates_at
 from optlab.analysis.matching.tolerance import gaps, misfits
 from optlab.logs import Log, read_log
 from optlab.specs import building
+from optlab.specs.notes import NoRate
 from optlab.specs.overrides import Overrides
 from optlab.specs.request import RunOptions
 from optlab.specs.sources import Source, Spec
@@ -144,7 +145,7 @@ def _compare(expectation: Expectation, log: Log) -> Matched:
         expectation = expectation.given(lr=float(f"{explanations[0].lr:.6g}"))
         found = follow(log, expectation.schedule.curve)
     schedule = expectation.schedule
-    notes = [*(note for note in schedule.notes if not is_no_rate(note)), *expectation.notes]
+    notes = [*(note for note in schedule.notes if not isinstance(note, NoRate)), *expectation.notes]
     if expectation.rate_is_open:
         notes.append(f"the spec has no rate, so lr={expectation.lr:g} is taken from the log")
     if found.misfit <= 1:

@@ -1,6 +1,7 @@
 """`trainer_state.json`, JSON lines, and JSON that is a list of rows or an object of columns."""
 
 import json
+import re
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -14,6 +15,7 @@ from optlab_schedules.schedule import MAX_STEP
 
 MAX_COLUMNS = 10_000
 MAX_NESTING = 8
+_LINE_OF_ITS_OWN = re.compile(r"\{[^\r\n]*\}[ \t]*(?![^\r\n])")
 
 
 def read(text: str, name: str, choice: Choice) -> Table:
@@ -40,11 +42,8 @@ def _rows(text: str, name: str, table: Table) -> Any:
     try:
         document = json.loads(text)
     except json.JSONDecodeError as error:
-        lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-        if any(
-            line.startswith("{") and line.rstrip().endswith("}") and "log_history" not in line for line in lines[:50]
-        ):
-            return _json_lines(lines, name, table)
+        if _LINE_OF_ITS_OWN.match(text, max(text.find("{"), 0)):
+            return _json_lines(re.split(r"\r\n?|\n", text), name, table)
         raise _invalid(error, f"{name}:{error.lineno}") from None
     if not isinstance(document, dict):
         return document

@@ -10,6 +10,7 @@ from optlab.analysis.matching.causes import Expected, Inquiry, per_epoch
 from optlab.analysis.matching.following import OFFSETS, follow, rates_at
 from optlab.analysis.matching.tolerance import EXACT, shortenings
 from optlab.logs import Log
+from optlab.specs.notes import NoRate
 from optlab.specs.overrides import Gaps
 from optlab_schedules import Schedule, SpecError
 from optlab_schedules.curves import Clock, Constant
@@ -82,14 +83,10 @@ def _first_reading(build: Callable[..., Schedule], options: dict[str, Any], log:
         except Gaps as error:
             errors.append(error)
             continue
-        is_open = "lr" in filled or any(map(is_no_rate, schedule.notes))
+        is_open = "lr" in filled or any(isinstance(note, NoRate) for note in schedule.notes)
         notes = (f"the run's length, {log.length}, is taken from the log",) * ("steps" in filled)
         return Expectation(build, options | filled, schedule, is_open and bool(rate), notes)
     raise errors[-1]
-
-
-def is_no_rate(note: str) -> bool:
-    return note.startswith("no rate is given")
 
 
 def _as_sized(expectation: Expectation, log: Log) -> Expectation:

@@ -15,8 +15,8 @@ from optlab_schedules.formulas import Formula
 
 type Values = Mapping[str, float]
 
-COUNTS = ("warmup", "steps", "hold", "period", "turn", "scale")
-NUMBERS = ("start", "end", "gamma", "growth", "power", "bend", *COUNTS, "lr", "top")
+COUNTS = ("steps", "warmup", "hold", "period", "turn", "scale")
+NUMBERS = ("growth", "power", "bend", "lr", "top", "gamma", *COUNTS, "start", "end")
 """In the order in which they are rounded."""
 
 RAMPS = {

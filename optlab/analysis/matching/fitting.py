@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import leastsq
 
 from optlab.analysis.matching.families import COUNTS, NUMBERS, Family, Values
-from optlab.analysis.matching.tolerance import EXACT, allowed, gaps, misfit, shortenings
+from optlab.analysis.matching.tolerance import EXACT, TOLERANCE, allowed, gaps, misfit, shortenings
 from optlab.logs import Log
 from optlab_schedules.curves import Array
 
@@ -35,7 +35,10 @@ class Fit:
 
     @property
     def misfit(self) -> float:
-        return misfit(self.log, self.rates())
+        """Infinite for numbers that nobody would have written, however well they fit."""
+        phases = [0, *(self.values[name] for name in ("warmup", "hold", "turn", "steps") if name in self.values)]
+        is_sound = phases == sorted(phases) and self.values.get("end", 0) > -TOLERANCE * self.log.peak
+        return misfit(self.log, self.rates()) if is_sound else np.inf
 
     @property
     def error(self) -> float:
@@ -114,9 +117,7 @@ class Fit:
         for name, idle in {"start": 0.0, "end": 0.0, "gamma": 1.0}.items():
             if name in fit.values and (simpler := first_to_fit(name, iter([idle]), budget, is_exact)):
                 fit, fixed = simpler, [*fixed, name]
-        for name in sorted(
-            set(fit.values) - set(fixed), key=lambda n: NUMBERS.index(n) + 100 * (n in ("start", "end"))
-        ):
+        for name in [name for name in NUMBERS if name in fit.values and name not in fixed]:
             value = fit.values[name]
             stated = [self.log.length] if name == "steps" and self.log.length else []
             choices = [*stated, *(x for x in shortenings(value) if name != "steps" or x % 1 == 0)]

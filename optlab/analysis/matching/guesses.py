@@ -16,6 +16,7 @@ from optlab_schedules.findings.survey import leading
 
 ROWS = 240
 """Fits are made on an outline of this size."""
+OFFSETS = (0, -1)
 MAX_MILESTONES = 200
 MAX_LEVELS = 8
 """Of stairs with no common factor. With more of them, any log at all could be called a schedule."""
@@ -69,9 +70,10 @@ class Landmarks:
         ]
         if family.decay.startswith("floored"):
             ends = [(low, rates[bottom] * 1.001)]
+        turn = steps[min(self.top + leading(rates[self.top :] > rates[0]), len(steps) - 1)] - 0.5
         fits = {}
         for warmup, (stop, end), power in product(self.warmups, ends, (0.6, 2.0)):
-            values = {"warmup": warmup, "steps": stop, "end": end, "power": power, "turn": (warmup + stop) / 1.3}
+            values = {"warmup": warmup, "steps": stop, "end": end, "power": power, "turn": turn}
             fit = Fit(family, self.rows, usual | values | more)
             fits[tuple(fit.values.values())] = fit
         return sorted(fits.values(), key=lambda fit: fit.cost)
@@ -84,9 +86,10 @@ class Landmarks:
         if self.top < 4:
             return ["linear", "cosine", None]
         climb = self.log[: self.top].outline(ROWS // 4)
-        fits = {ramp: Fit(Family(ramp, "constant"), climb, self._ramp_start).solved() for ramp in RAMPS}
-        fitting: list[str | None] = [ramp for ramp, fit in fits.items() if fit.misfit <= 1]
-        return ["linear"] if fits["linear"].error < 1e-6 else fitting
+        fits = [Fit(Family(ramp, "constant"), climb, self._ramp_start, at).solved() for ramp in RAMPS for at in OFFSETS]
+        if fits[0].error < 1e-6:
+            return ["linear"]
+        return list(dict.fromkeys(fit.family.ramp for fit in fits if fit.misfit <= 2))
 
     @property
     def _ramp_start(self) -> Values:
@@ -98,9 +101,10 @@ class Landmarks:
         smooth = [name for name in DECAYS if "cycle" not in DECAYS[name]]
         for decay, ramp in product(["unheld cosine"] if rises.size else smooth, self.ramps):
             if ramp or not ("three" in decay or "early" in decay):
-                yield self.starts(Family(ramp, decay))
-            if decay.endswith("inverse_sqrt"):  # no other number can stand in for an offset here
-                yield [replace(start, offset=-1) for start in self.starts(Family(ramp, decay))]
+                starts = self.starts(Family(ramp, decay))
+                yield starts
+                if ramp not in (None, "linear") or "three" in decay or decay.endswith("inverse_sqrt"):
+                    yield [replace(start, offset=-1) for start in starts]  # no number here can stand in for the offset
             if decay == "exponential":
                 yield from self._stairs(ramp)
         for ramp in self.ramps if rises.size else ():
@@ -142,7 +146,7 @@ class Landmarks:
         if not drops.size:
             return
         before = self.log[: drops[0]].outline(ROWS)
-        for offset in (0, -1):
+        for offset in OFFSETS:
             heads = (
                 Fit(Family(ramp, "constant"), before, {**self._ramp_start, "warmup": w}, offset) for w in self.warmups
             )

@@ -1,5 +1,6 @@
 """From a log alone to a spec that reproduces it."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,8 +15,10 @@ from optlab.logs import Log
 from optlab.specs import building
 from optlab_schedules import Schedule, SpecError
 
+NEAR = 0.05
+"""Where no family is exact, misfits below this are alike, and the simpler family wins."""
 TRIES = 4
-"""Starting places for each family."""
+"""Starting places for each family, and families that are written out."""
 
 
 class Recovered(NamedTuple):
@@ -30,21 +33,22 @@ def recover(log: Log) -> Recovered | None:
     if not (np.isfinite(log.rates).all() and 1e-30 < log.peak < 1e30 and log.rates.min() >= -TOLERANCE * log.peak):
         return None
     near = []
+    is_coarse = len(np.unique(log.rates)) < 20  # a few exact stairs can pass for a rounded curve
     for guess in Landmarks(log).guesses():
         fit = _best(guess)
         if fit is None or fit.misfit > 1:
             continue
-        if fit.misfit > EXACT or fit.error > TOLERANCE:
+        if fit.misfit > EXACT or (fit.error > TOLERANCE and is_coarse):
             near.append(fit)
         elif found := _written(fit, log):
             return found
     nearest = min((fit.misfit for fit in near), default=0)
-    near.sort(key=lambda fit: max(fit.misfit, 3 * nearest, EXACT))
-    return next(filter(None, (_written(fit, log) for fit in near)), None)
+    near.sort(key=lambda fit: max(fit.misfit, 3 * nearest, NEAR))
+    return next(filter(None, (_written(fit, log) for fit in near[:TRIES])), None)
 
 
 def _best(guess: Guess) -> Fit | None:
-    if len(guess[0].log) <= len(guess[0].values) and guess[0].family.decay != "constant":
+    if len(guess[0].log) <= len(guess[0].values) > 1:
         return None  # it could pass through any rows at all
     fits = []
     for start in guess[:TRIES]:
@@ -68,7 +72,7 @@ def _written(fit: Fit, log: Log) -> Recovered | None:
 
 def _rank(found: Recovered, log: Log, best: float, raw: float) -> tuple[bool, bool, int, int]:
     is_far = gaps(log, found.following.rates).max() > max(2 * raw, 1e-6 * log.peak)
-    return found.following.misfit > 3 * best, is_far, "lambda" in found.spec, len(found.spec)
+    return found.following.misfit > 3 * best, is_far, "lambda" in found.spec, len(re.findall("[1-9]", found.spec))
 
 
 def _read_back(fit: Fit, log: Log) -> Iterator[Recovered]:

@@ -1,6 +1,7 @@
 """How near a log must be to a curve, and the search for the whole number that brings it nearest."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -15,6 +16,7 @@ GRID = 4096
 PROBES = 48
 
 
+@lru_cache(maxsize=2)
 def allowed(log: Log) -> Array:
     """Less is allowed at low rates, or a floor or a late drop could be wrong several times over."""
     low = TOLERANCE / 10 * log.peak + 0.05 * np.abs(np.nan_to_num(log.rates))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from optlab_schedules.curves import Constant
+from optlab_schedules.curves import Constant, Undefined
 from optlab_schedules.findings.lengths import too_short
-from optlab_schedules.findings.structure import head_start, outline, repeats, seam
+from optlab_schedules.findings.structure import active, head_start, outline, repeats, seam
 from optlab_schedules.findings.survey import Finding, Survey, leading, percent
 from optlab_schedules.schedule import values_at
 
@@ -27,17 +27,19 @@ def invalid_rate(run: Survey) -> Finding | None:
         return None if run.peak else Finding("invalid-rate", 0, message)
     step = run.first(lambda rate: not valid(rate), run.n[good - 1], run.n[good]) if good else 0
     rate = run.at(step)
+    horizon = run.schedule.horizon
+    ran_out = step > 1 and (run.at(step - 1) < 0.5 * run.peak or (horizon is not None and step >= horizon))
+    advice = too_short(run, horizon or step - 1) if ran_out and not rate >= ABSURD_RATE else ""
+    if any(isinstance(part, Undefined) for part, _ in active(run.curve, step + 1)):
+        fault = f"the schedule is not defined from {run.place(step)}: the framework raises an error, or computes NaN."
+        return Finding("invalid-rate", step, f"{fault} {advice or 'Make it as long as the run.'}")
     if rate < 0:
-        cost, cause = "so the model climbs the loss", "A decay has run past 0: stop it there with max(0, ...). "
+        cost = "so the model climbs the loss. A decay has run past 0: stop it there with max(0, ...)."
     elif np.isfinite(rate):
-        cost, cause = "which wrecks the parameters", "Look for a placeholder, a factor above 1 or a missing warmup. "
+        cost = "which wrecks the parameters. Look for a placeholder, or a factor above 1."
     else:
-        cost, cause = "which destroys every parameter", "Look for a division by 0 or a root of a negative number. "
-    ran_out = run.at(step - 1) < 0.5 * run.peak and step > 1
-    advice = too_short(run, run.schedule.horizon or step - 1) if ran_out else ""
-    return Finding(
-        "invalid-rate", step, f"the rate is {rate:.3g} at {run.place(step)}, {cost}. {cause}{advice}".strip()
-    )
+        cost = "which destroys every parameter. Look for a division by 0, or a root of a negative number."
+    return Finding("invalid-rate", step, f"the rate is {rate:.3g} at {run.place(step)}, {cost} {advice}".strip())
 
 
 def too_long_a_warmup(run: Survey) -> Finding | None:
@@ -85,11 +87,14 @@ def jump(run: Survey) -> Finding | None:
         slope, onward = before - earlier, later - after
         # Where the piece before might have led by itself, and what the next piece may have moved already.
         reach = before + 3 * slope, before, before * before / earlier if earlier > 0 else before
-        gap = max(min(reach) - after, after - max(reach)) - abs(onward)
+        gap = max(min(reach) - after, after - max(reach)) - 3 * abs(onward)
         if step < 2 * run.stride or not gap > GAP * run.peak:
             continue
         pieces = seam(run.curve, step - 1, step)
-        if slope > 0 and index < run.climb and (pieces or not repeats(run.curve, step)):
+        ramping = (
+            slope > 0 and index < run.climb and (step <= 3 * run.stride or earlier > run.at(step - 3 * run.stride))
+        )
+        if ramping and (pieces or not (onward > 0 or repeats(run.curve, step))):
             cause = "The warmup does not end where the next piece begins. Give both the same rate."
         elif pieces and not all(isinstance(piece, Constant) for piece in pieces) and (slope or onward):
             restart = after > before and (slope == 0 or (outline(pieces[0]) == outline(pieces[1]) and onward < 0))
@@ -124,8 +129,7 @@ def rebound(run: Survey) -> Finding | None:
         if run.rates[summit] - low <= REBOUND * run.peak or repeats(run.curve, leaves):
             continue
         # An overrun retraces the decay. A new phase or a declared rise does not.
-        falls_last = run.at(step - run.stride) - low
-        if seam(run.curve, step - 1, leaves) or not _retraces(run, step, leaves, falls_last):
+        if seam(run.curve, step - 1, leaves - _is_round(run, step)) or not _retraces(run, step, leaves):
             continue
         message = (
             f"the rate reaches {low if low > 1e-12 * run.peak else 0:.3g} at {run.place(step)} and then climbs back, "
@@ -136,7 +140,15 @@ def rebound(run: Survey) -> Finding | None:
     return None
 
 
-def _retraces(run: Survey, step: int, leaves: int, last_fall: float) -> bool:
-    """Whether the rate goes on rising after it leaves the bottom, or at least does so as gently as it arrived."""
-    first_rise = run.at(leaves) - run.at(step)
-    return run.at(2 * leaves - step) > run.at(leaves) or (first_rise <= 10 * last_fall and leaves - step <= run.stride)
+def _is_round(run: Survey, step: int) -> bool:
+    """Like the bottom of a cosine. A list of schedulers begins a new piece just after one, though it is one wave."""
+    far, near, low, rise, further = values_at(run.curve, np.maximum(step + np.arange(-2, 3), 0))
+    return bool(far - low > 3 * (near - low) and further - low > 3 * (rise - low))
+
+
+def _retraces(run: Survey, step: int, leaves: int) -> bool:
+    """Whether the rate came down to the bottom by degrees, and leaves it by degrees, as their mirror image."""
+    low, width = run.at(step), leaves - step
+    near, far = (run.at(step - times * width) - low for times in (1, 2))
+    rise = run.at(leaves) - low
+    return (far > near or step < 2 * width) and (run.at(leaves + width) - low > rise or rise <= 1.01 * near)

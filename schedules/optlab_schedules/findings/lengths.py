@@ -7,40 +7,42 @@ from optlab_schedules.findings.structure import active, repeats
 from optlab_schedules.findings.survey import Finding, Survey, leading, percent
 from optlab_schedules.schedule import values_at
 
-IDLE = ((1e-9, 0.05), (1e-4, 0.25), (1e-3, 0.5), (5e-3, 0.6), (1e-2, 0.98))
+IDLE = ((1e-2, 0.98), (5e-3, 0.6), (1e-3, 0.5), (1e-4, 0.25), (1e-9, 0.05))
 """Shares of the peak, each with the share of the run that may be spent at or below it."""
 LEFT_OVER = 0.1
 """Of a decay's fall, when the run ends."""
 
 
 def ends_early(run: Survey) -> Finding | None:
-    last, horizon = run.at(run.steps - 1), run.schedule.horizon
+    last, horizon = run.at(run.steps - 1), run.schedule.horizon or run.steps
     if 0.3 * run.at(run.steps // 2) < last < 0.9 * run.at(run.steps // 2):  # a power law gets low, and never ends
         return None
-    ran_out = bool(horizon and horizon <= 0.95 * run.steps)
+    ran_out = horizon <= (1 - IDLE[-1][1]) * run.steps
     for level, allowed in IDLE:
-        limit = level * run.peak * (1 + 1e-6)
-        busy = len(run.n) - leading(run.rates[::-1] <= limit)
-        if busy == len(run.n):
-            continue
-        step = run.first(lambda rate, limit=limit: rate <= limit, run.n[busy - 1], run.n[busy])
-        if run.steps - step < max((0.05 if ran_out and level <= 1e-4 else allowed) * run.steps, 2 * run.stride):
-            continue
-        if ran_out and horizon and run.at(horizon + 1) == last:  # it holds: say from where, exactly
-            step = run.first(lambda rate: rate == last, step - 1, max(horizon + 1, step))
-        if run.at(step) == last:
-            state = f"{last:.3g} ({run.share(last)})" if last else "0"
-        else:
-            state = f"below {limit:.3g} ({run.share(limit)})"
-        message = (
-            f"the rate is {state} from {run.place(step)}, so {percent(1 - step / run.steps)} of the run does "
-            f"{'next to ' * bool(run.at(step))}nothing. "
-        )
-        if ran_out or (not last and run.at(step - 1) > limit * 10):
-            return Finding("ends-early", step, message + too_short(run, horizon if ran_out and horizon else step))
+        step = _stays_below(run, level * run.peak * (1 + 1e-6))
+        if run.steps - step >= max((IDLE[-1][1] if ran_out and level <= 1e-4 else allowed) * run.steps, 2 * run.stride):
+            break
+    else:
+        return None
+    state = f"below {level * run.peak:.3g} ({percent(level)} of the peak)"
+    held = _stays_below(run, last)
+    is_level = run.steps - held >= (run.steps - step) / 4 and run.at(held) == last
+    if is_over := is_level and run.at(held - 1) - last > 1e-20 * run.peak:  # and not by underflow
+        step, state = held, f"{last:.3g} ({run.share(last)})" if last else "0"
+    if ran_out or (is_over and not last):
+        advice = too_short(run, horizon if ran_out else step)
+    elif run.unit == "update" and run.stride == 1:
         advice = "A decay that is sized in epochs may be stepped every batch. Step it once an epoch, or slow it down."
-        return Finding("ends-early", step, message + (advice if run.unit == "update" else "Slow the decay down."))
-    return None
+    else:
+        advice = "Slow the decay down."
+    cost = f"{percent(1 - step / run.steps)} of the run does {'next to ' * bool(run.at(step))}nothing"
+    return Finding("ends-early", step, f"the rate is {state} from {run.place(step)}, so {cost}. {advice}")
+
+
+def _stays_below(run: Survey, limit: float) -> int:
+    """The step from which the rate is never above the limit again; the run's length if there is none."""
+    busy = len(run.n) - leading(run.rates[::-1] <= limit)
+    return run.first(lambda rate: rate <= limit, run.n[busy - 1], run.n[busy]) if busy < len(run.n) else run.steps
 
 
 def _resize(run: Survey, end: float) -> tuple[str, str]:
@@ -52,7 +54,7 @@ def _resize(run: Survey, end: float) -> tuple[str, str]:
     pace = run.curve.ticks / run.curve.updates if isinstance(run.curve, Clock) else 1
     wanted = round(value + (run.steps - (run.schedule.horizon or end)) * pace)
     clock = f", counted {pace:g} to an update" if pace > 1 else f", counted in epochs of {1 / pace:g}" * (pace < 1)
-    fix = f"set {name} to {wanted:,}".replace(",", "") if wanted > 0 else "make it as long as the run"
+    fix = f"set {name} to {wanted}" if 0 < wanted != value else "make it as long as the run"
     return f"{name} is {value:.15g}{clock}, {the_run}", fix
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from optlab_schedules.curves import Clamp, Clock, Constant, Cosine, Curve, Decay, Join, Repeat, Shift, Stretch
 from optlab_schedules.formulas import Formula, Operation, Term, Variable, walk
+from optlab_schedules.recursion import Scan
 
 _ROUNDING = (np.floor, np.ceil, np.trunc, np.rint, np.floor_divide)
 
@@ -19,7 +20,7 @@ def parts(curve: Curve) -> Iterator[Curve]:
 
 def is_closed_form(curve: Curve) -> bool:
     """Whether a late step costs no more than an early one."""
-    return type(curve).__name__ != "Scan" and all(map(is_closed_form, parts(curve)))
+    return not isinstance(curve, Scan) and all(map(is_closed_form, parts(curve)))
 
 
 def active(curve: Curve, n: float) -> Iterator[tuple[Curve, float]]:
@@ -46,7 +47,7 @@ def repeats(curve: Curve, n: float) -> bool:
     """Whether the curve is, at step `n`, one that is meant to go up and down."""
     for part, step in active(curve, n):
         match part:
-            case Repeat() | Stretch():
+            case Repeat() | Stretch() | Join(declared=True):
                 return True
             case Decay(length=length, shape=Cosine(waves)) if waves > 0.5 and step <= length:
                 return True

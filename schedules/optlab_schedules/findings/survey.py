@@ -10,7 +10,8 @@ import numpy as np
 
 from optlab_schedules.curves import Array, Clock
 from optlab_schedules.findings.structure import is_closed_form
-from optlab_schedules.schedule import Schedule, values_at
+from optlab_schedules.recursion import MAX_SCAN
+from optlab_schedules.schedule import MAX_STEP, Schedule, values_at
 
 SAMPLES = 4096
 LOOK_AHEAD = 10_000
@@ -57,8 +58,10 @@ class Survey:
     @cached_property
     def onwards(self) -> tuple[Array, Array]:
         """Steps and rates from the run's last step on, for as long as the curve has a value."""
-        stop = max(self.steps * LOOK_AHEAD, 10**6) if is_closed_form(self.curve) else self.schedule.horizon or 0
-        n = self._sample(self.steps - 1, min(max(stop, self.steps) + 2, 2**53))
+        stop = min(max(self.steps * LOOK_AHEAD, 10**6), MAX_STEP)
+        if not is_closed_form(self.curve):  # each step further costs time
+            stop = min(max(self.schedule.horizon or 0, self.steps + 10**5) + 2, MAX_SCAN)
+        n = self._sample(self.steps - 1, max(stop, self.steps))
         rates = values_at(self.curve, n)
         end = leading(np.isfinite(rates))
         return n[:end], rates[:end]
@@ -96,7 +99,7 @@ class Survey:
             later, higher = self.onwards
             end = leading(np.diff(higher) >= 0) + 2
             n, rates = np.concat([n, later[1:end]]), np.concat([rates, higher[1:end]])
-            if len(rates) > 1 and rates[-1] > rates[-2]:
+            if len(rates) > 1 and (rates[-1] > rates[-2] or rates[-1] > 1e30):
                 return np.inf
         return self.extreme(n, rates, 1)
 
