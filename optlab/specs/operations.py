@@ -169,7 +169,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
         for prefix in ("a", "arc")
         for name in ("sin", "cos", "tan")
     },
-    **dict.fromkeys(["tensor", "constant", "Variable", "to_tensor", "cast", "array", "asarray", "float32", "float64"], _array),
+    **dict.fromkeys(
+        ["tensor", "constant", "Variable", "to_tensor", "cast", "array", "asarray", "float32", "float64"], _array
+    ),
     "abs": lambda x: abs(x) if isinstance(x, int) else apply(np.absolute, x),
     "rsqrt": lambda x: apply(np.divide, 1, apply(np.sqrt, x)),
     "fabs": partial(apply, np.absolute),
@@ -203,6 +205,20 @@ CONSTANTS: dict[str, Any] = {"pi": math.pi, "e": math.e, "tau": math.tau, "inf":
     name: name for name in ("float16", "bfloat16", "float32", "float64", "int32", "int64")
 }
 MODULES = frozenset(
-    {"", "math", "bisect", "np", "numpy", "jnp", "jax.numpy", "torch", "tf", "tf.math", "tensorflow", "paddle"}
+    {
+        "",
+        "math",
+        "bisect",
+        "np",
+        "numpy",
+        "jnp",
+        "jax.numpy",
+        "torch",
+        "tf",
+        "tf.math",
+        "tensorflow",
+        "tensorflow.math",
+        "paddle",
+    }
 )
 """Where FUNCTIONS and CONSTANTS may be said to come from."""

@@ -188,9 +188,11 @@ class Reader:
         names = [dotted(name) or "" for name in getattr(loop.target, "elts", [loop.target])]
         if further or not all(name.isidentifier() for name in names):
             return self.unreadable(node)
+        scope: dict[str, Any] = {}
         values = []
-        for item in items:
-            with self.scope(dict(zip(names, item if unpacks else [item], strict=True))):
+        with self.scope(scope):  # one for all rounds, as a function made here sees the last
+            for item in items:
+                scope.update(zip(names, item if unpacks else [item], strict=True))
                 tests = [self.read(test) for test in loop.ifs]
                 if any(is_symbolic(test) or isinstance(test, Unknown) for test in tests):
                     return self.unreadable(node)

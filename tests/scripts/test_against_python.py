@@ -142,7 +142,11 @@ STATEMENTS = {
     "drops": "put(optimizer.param_groups[0]['lr'] * (0.1 if epoch in (2, 4) else 1))",
 }
 PLACES = ("epoch", "batch", "update", "updated", "batched", "ended")
-ALWAYS_READ = {"scheduler": ("update", "updated", "epoch", "ended"), "of-the-step": ("update",), "of-the-epoch": ("epoch",)}
+ALWAYS_READ = {
+    "scheduler": ("update", "updated", "epoch", "ended"),
+    "of-the-step": ("update",),
+    "of-the-epoch": ("epoch",),
+}
 
 
 @pytest.mark.parametrize("loop", LOOPS)

@@ -1,3 +1,4 @@
+# ruff: noqa: E501 - a row of a table is one line
 import codecs
 import textwrap
 from pathlib import Path
@@ -184,6 +185,11 @@ CURVES = [
             def __call__(self, step):
                 return tf.math.rsqrt(tf.cast(step, tf.float32) + 1) ** 2
         optimizer = tf.keras.optimizers.Adam(Root())""", rates=[1, 1 / 2, 1 / 3]),
+    row("keras-by-name", "import keras\nmodel.compile('sgd')\nkeras.callbacks.LearningRateScheduler(lambda epoch, lr: lr / 2)", lr=2, rates=[1, 0.5, 0.25], unit="epoch"),
+    row("world-size", TORCH, "import torch.distributed as dist\nStepLR(torch.optim.SGD(p, dist.get_world_size() / 8), 2, 0.5)", processes=8),
+    row("lambdas-bind-late", SGD, "LambdaLR(optimizer, [lambda n: k ** (n // 2) for k in (0.1, 0.5)][0])"),
+    row("nothing-to-catch-up", HALVING, "for _ in range(0):\n scheduler.step()", BATCHES),
+    row("objects-made-in-the-loop", HALVING, BATCHES + "  meter = Meter()\n  meter.count = 1\n  batch.x.y = 2"),
     row("optax", """
         import optax
         rate = optax.exponential_decay(1.0, 2, 0.5, staircase=True)
@@ -236,6 +242,9 @@ REFUSALS = [
     refusal("foreign-epoch", "one_epoch", SGD, "from engine import one_epoch\nfor epoch in range(9):\n one_epoch(optimizer, epoch)"),
     refusal("foreign-formula", "curve", SGD, "for i in range(9):\n optimizer.param_groups[0]['lr'] = curve(i)\n optimizer.step()"),
     refusal("follows-the-loss", "validate", SGD, "for i in range(9):\n optimizer.step()\n if validate() > 1:\n  optimizer.param_groups[0]['lr'] /= 4"),
+    refusal("in-place", "in place", SGD, "for i in range(9):\n optimizer.param_groups[0]['lr'].fill_(i)\n optimizer.step()"),
+    refusal("two-phases", "several places", SGD, "for epoch in range(3):\n train(optimizer)\nfor epoch in range(3):\n optimizer.param_groups[0]['lr'] = epoch\n train(optimizer)"),
+    refusal("world-size", "--processes", "import torch\ntorch.optim.SGD(p, torch.distributed.get_world_size())"),
     refusal("a-hook", "hook sets the rate", SGD, "def hook(i):\n optimizer.param_groups[0]['lr'] = i\nengine.on_start(hook)"),
     refusal("keras-plateau", "ReduceLROnPlateau", "import keras\nkeras.optimizers.Adam()\nmodel.fit(callbacks=[keras.callbacks.ReduceLROnPlateau()])"),
     refusal("keras-assign", "assign", "import keras\nopt = keras.optimizers.Adam()\nopt.learning_rate.assign(0.1)"),
@@ -249,7 +258,8 @@ REFUSALS = [
 
 
 @pytest.mark.parametrize(("parts", "message"), REFUSALS)
-def test_refusal(script, parts, message):
+def test_refusal(script, parts, message, monkeypatch):
+    monkeypatch.setattr("optlab.specs.scripts.machine.MAX_WORK", 20_000)
     with pytest.raises(optlab.SpecError, match=message):
         optlab.schedule(script(*parts))
 
@@ -266,7 +276,10 @@ def test_several_candidates_are_listed_and_one_is_picked(script):
 def test_modules_beside_the_script_are_read(script):
     script("EVERY = 2", name="settings.py")
     script("from .rates import adjust", name="util/__init__.py")
-    script("from settings import *\ndef adjust(o, n):\n o.param_groups[0]['lr'] = 0.5 ** (n // EVERY)", name="util/rates.py")
+    script(
+        "from settings import *\ndef adjust(o, n):\n o.param_groups[0]['lr'] = 0.5 ** (n // EVERY)",
+        name="util/rates.py",
+    )
     path = script(SGD, "import util\nfor n in range(9):\n util.adjust(optimizer, n)\n optimizer.step()")
     assert optlab.schedule(path)(range(5)).tolist() == HALVES
 

@@ -36,8 +36,7 @@ def _configure_optimizers(script: Script, module: Table) -> None:
     """Lightning calls it, and steps the schedulers that it returns."""
     kinds = [kind for kind in script.classes if any("Lightning" in base.path for base in kind.foreign_bases)]
     instances = [instance for instance in script.instances if instance.kind in kinds]
-    for kind in () if instances else kinds:
-        instances.append(script.instantiate(kind, Call(""), NOWHERE))
+    instances = instances or [script.instantiate(kind, Call(""), NOWHERE) for kind in kinds]
     trainer = next((event.target for event in script.events if event.text == "trainer"), None)
     for instance in instances:
         if isinstance(method := script.member(instance, "configure_optimizers"), Partial):

@@ -5,7 +5,8 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 from optlab.specs import operations
 from optlab.specs.calls import Argument, Call, Unknown
@@ -46,7 +47,7 @@ class Expressions(Machine):
     def lookup(self, name: str) -> Any:
         for table in self.locals.maps:
             if name in table:
-                return self._followed(self.load(table, name))
+                return self._followed(self.load(cast(Table, table), name))
         if given := self.overridden(name):
             self.uses += given.uses
             return given.value
@@ -115,9 +116,24 @@ class Expressions(Machine):
             return self.attribute(items, index)
         if isinstance(items, dict) and isinstance(index, str | int) and index in items:
             return self.load(items, index)
+        if isinstance(items, Unknown) and is_symbolic(index):
+            return Unknown(self.text(node), reason=f"`{self.text(node)}` looks in a table that optlab cannot work out.")
         if isinstance(items, Unknown):
             return Thing(self.text(node), call=Call("", (Argument(items),)))
         return super().item(node, items, index)
+
+    def put(self, owner: Any, key: Any, given: Argument, text: str) -> None:
+        """`owner.key = ...` or `owner[key] = ...`."""
+        watching.written(self, owner, key, given, text)
+        table = owner.attributes if isinstance(owner, Thing) else owner
+        if isinstance(owner, list):
+            fits = isinstance(key, int) and -len(owner) <= key < len(owner)
+            self.change_list(owner, partial(owner.__setitem__, key, given.value) if fits else None)
+        elif isinstance(table, dict) and isinstance(key, str | int):
+            names = [text, key] if isinstance(key, str) and "params" not in table else []
+            self.define(table, key, given, *names)
+        elif isinstance(table, dict):
+            library.overwritten(self, table, text)
 
     # Data.
 
@@ -143,7 +159,7 @@ class Expressions(Machine):
         return Unknown("formatted text", reason="optlab does not work out formatted text.")
 
     def read_NamedExpr(self, node: ast.NamedExpr) -> Any:
-        self.define(self.locals.maps[0], node.target.id, given := self.argument(node.value), node.target.id)
+        self.define(self.frame, node.target.id, given := self.argument(node.value), node.target.id)
         return given.value
 
     def read_BinOp(self, node: ast.BinOp) -> Any:
@@ -269,11 +285,14 @@ class Expressions(Machine):
 
     def enter(self, function: Function, call: Call) -> Any:
         name, node = function.text, function.node
+        if name == "log_every" and len(call.arguments) > 1:  # torchvision's progress meter, which many scripts copy
+            return call.arguments[1].value
         if function in self.stack or len(self.stack) >= MAX_CALL_DEPTH or library.is_generator(node):
             watching.hand_over(self, function, call)
             return Thing(f"{name}()", call=call)
         frame: Table = self.born({SCOPE: True, FUNCTION: function, LOOPS: len(self.loops), RETURNED: False})
         self.entered.add(node)
+        self.work += 10
         self.uses.append(f"def {name}")
         self.stack.append(function)
         try:
@@ -304,7 +323,7 @@ class Expressions(Machine):
             rest = tuple(argument.value for argument in call.arguments[len(positional) :])
             self.store(frame, signature.vararg.arg, hidden.value if hidden else rest)
         if signature.kwarg:
-            extra = self.born({})
+            extra: Table = self.born({})
             for key, argument in keywords.items():
                 self.store(extra, key, argument.value, argument.uses)
             self.store(frame, signature.kwarg.arg, hidden.value if hidden else extra)

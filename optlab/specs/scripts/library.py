@@ -16,11 +16,10 @@ from optlab.specs.scripts.terms import line
 from optlab.specs.scripts.values import CHANGED, Class, Function, Partial, Record, Stream, Table, Thing, truth
 
 if TYPE_CHECKING:
-    from optlab.specs.scripts.statements import Script
+    from optlab.specs.scripts.expressions import Expressions
 
 
-
-type Handler = Callable[[Script, Thing, Call, ast.Call], Any]
+type Handler = Callable[[Expressions, Thing, Call, ast.Call], Any]
 
 _HANDLERS: list[tuple[re.Pattern[str], Handler]] = []
 _TEXT_METHODS = frozenset({"lower", "upper", "strip", "split", "startswith", "endswith", "isdigit", "casefold"})
@@ -41,7 +40,7 @@ def _handlers_of(name: str) -> list[Handler]:
     return [handler for pattern, handler in _HANDLERS if pattern.fullmatch(name)]
 
 
-def call(script: Any, function: Thing, given: Call, node: ast.Call) -> Any:
+def call(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     results = (handler(script, function, given, node) for handler in _handlers_of(given.name))
     return next((result for result in results if result is not MISSING), MISSING)
 
@@ -62,7 +61,7 @@ def is_generator(node: ast.AST) -> bool:
     return bool(vars(node)["yields"])
 
 
-def attribute(script: Any, owner: Thing, name: str) -> Any:
+def attribute(script: Expressions, owner: Thing, name: str) -> Any:
     """What is known of an object from outside the script."""
     made_by = owner.call.name if owner.call else ""
     if made_by.endswith("Accelerator") and name == "num_processes":
@@ -78,12 +77,16 @@ def attribute(script: Any, owner: Thing, name: str) -> Any:
     return MISSING
 
 
-@handles(r".*\b(get_world_size|process_count)")
-def _world_size(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
-    return script.request.processes or MISSING
+@handles(r".*\b(get_world_size|process_count)|torch\.distributed\.is_(initialized|available)")
+def _world_size(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
+    if function.short == "is_available":
+        return True
+    if not (processes := script.request.processes):
+        return Unknown("the world size", reason="it needs the number of processes. Give it with --processes N.")
+    return function.short == "is_initialized" or processes
 
 
-def _processes(script: Script) -> int:
+def _processes(script: Expressions) -> int:
     if not script.request.processes:
         script.assume("taken to run in one process; give the number with --processes")
     return script.request.processes or 1
@@ -101,14 +104,14 @@ def listed(value: Any) -> Any:
     return value.length if isinstance(value.length, Unknown) else value
 
 
-def extend(script: Any, items: list[Any], more: Any) -> None:
+def extend(script: Expressions, items: list[Any], more: Any) -> None:
     fits = isinstance(more, list | tuple) and script.charge([items, more]) <= MAX_ITEMS
     script.change_list(items, partial(items.extend, more) if fits else None)
     if fits and items and items[-1] is CHANGED:  # keep what is added in sight: it may be a group with a rate
         items[-1:-1] = more
 
 
-def overwritten(script: Script, table: Table, text: str) -> None:
+def overwritten(script: Expressions, table: Table, text: str) -> None:
     """Keys that cannot be told are written."""
     if "params" in table:
         script.record("doubt", text=f"`{text}` changes a parameter group")
@@ -116,7 +119,7 @@ def overwritten(script: Script, table: Table, text: str) -> None:
         script.may_override("merging other settings in")
 
 
-def method(script: Any, owner: Any, name: str, given: Call, node: ast.Call) -> Any:
+def method(script: Expressions, owner: Any, name: str, given: Call, node: ast.Call) -> Any:
     """A method of plain data."""
     arguments = [listed(value) for value in values(given)]
     script.charge(owner)
@@ -132,12 +135,14 @@ def method(script: Any, owner: Any, name: str, given: Call, node: ast.Call) -> A
         return script.born(getattr(owner, name)(*arguments))
     elif isinstance(owner, str) and name in _TEXT_METHODS:
         return getattr(owner, name)(*arguments)
+    elif is_term(owner) and re.search(r"lr\b.*\.(\w+_|assign\w*)$", given.name):
+        script.record("doubt", text=f"`{script.text(node)}` changes the rate in place")
     elif is_term(owner) and name in ("item", "float", "numpy"):
         return owner
     return script.unreadable(node)
 
 
-def _dict_method(script: Script, table: Table, name: str, given: Call, node: ast.Call) -> Any:
+def _dict_method(script: Expressions, table: Table, name: str, given: Call, node: ast.Call) -> Any:
     key, default = argument(given, 0), argument(given, 1)
     if name in ("items", "keys", "values"):
         return list(getattr(table, name)())
@@ -161,7 +166,7 @@ def _dict_method(script: Script, table: Table, name: str, given: Call, node: ast
 
 
 @handles(r"dict|(collections\.)?OrderedDict")
-def _dict(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _dict(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     if "**" in given.keywords or not isinstance(first := argument(given, 0, default={}), dict):
         return Thing(script.text(node), call=given)
     uses = {name for value in given.keywords.values() for name in value.uses}
@@ -169,7 +174,7 @@ def _dict(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
 
 
 @handles(r"(argparse\.)?Namespace|(types\.)?SimpleNamespace|.*\b(EasyDict|AttrDict|ConfigDict|Munch)")
-def _namespace(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _namespace(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     if not isinstance(table := _dict(script, function, given, node), dict):
         return table
     record = Record(script.text(node))
@@ -178,7 +183,7 @@ def _namespace(script: Script, function: Thing, given: Call, node: ast.Call) -> 
 
 
 @handles(r"len")
-def _len(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _len(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     value = argument(given, 0)
     if isinstance(value, list | tuple | dict | str):
         return CHANGED if isinstance(value, list) and CHANGED in value else len(value)
@@ -186,7 +191,7 @@ def _len(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
 
 
 @handles(r"getattr|hasattr")
-def _getattr(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _getattr(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     owner, name, *default = values(given)
     if not isinstance(name, str):
         return merged_unknown(name, script.text(node)) or MISSING
@@ -199,17 +204,18 @@ def _getattr(script: Script, function: Thing, given: Call, node: ast.Call) -> An
 
 
 @handles(r"setattr")
-def _setattr(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
-    return script.put(*values(given)[:2], given.arguments[2], script.text(node))
+def _setattr(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
+    owner, name, value = given.arguments
+    return script.put(owner.value, name.value, value, script.text(node))
 
 
 @handles(r"vars|(dataclasses\.)?asdict")
-def _vars(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _vars(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     return owner.attributes if isinstance(owner := argument(given, 0), Record) else owner or MISSING
 
 
 @handles(r"isinstance")
-def _isinstance(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _isinstance(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     value, kinds = values(given)
     names = {kind.short for kind in (kinds if isinstance(kinds, tuple) else [kinds]) if isinstance(kind, Thing)}
     if isinstance(value, int | float | str | list | tuple | dict | None):
@@ -220,29 +226,29 @@ def _isinstance(script: Script, function: Thing, given: Call, node: ast.Call) ->
 
 
 @handles(r"str")
-def _str(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _str(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     return str(value) if isinstance(value := argument(given, 0), str | int | float) else MISSING
 
 
 @handles(r"(functools\.)?partial")
-def _partial(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _partial(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     return Partial(argument(given, 0), replace(given, arguments=given.arguments[1:]))
 
 
 @handles(r"(tqdm\.)?((auto|notebook)\.)?tqdm|.*\.(progress\.track|log_every)|iter|torch\.compile|jax\.jit|tf\.function")
-def _first(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _first(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     return argument(given, 0, "iterable", MISSING)
 
 
 @handles(r".*\.(to|cuda|cpu)")
-def _moved(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _moved(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     return function.owner if isinstance(function.owner, Record) else MISSING
 
 
 # What loops go through.
 
 
-def stream(script: Any, value: Any) -> Stream:
+def stream(script: Expressions, value: Any) -> Stream:
     if isinstance(value, Stream):
         return value
     name = getattr(value, "text", "a list")
@@ -254,8 +260,8 @@ def stream(script: Any, value: Any) -> Stream:
     return Stream(name, lambda _: Thing(f"an item of {name}"), length, value)
 
 
-@handles(r"range|(tqdm\.)?(auto\.)?trange|(itertools\.)?count")
-def _range(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+@handles(r"range|(tqdm\.)?(auto\.)?trange|itertools\.count")
+def _range(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     bounds, text = values(given), script.text(node)
     if given.name.endswith("count"):
         start, stop, step = argument(given, 0, "start", 0), None, argument(given, 1, "step", 1)
@@ -266,13 +272,13 @@ def _range(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
     length = stop
     if any(map(is_symbolic, bounds)):
         length = Unknown(text, reason=f"the length of `{text}` changes as the run goes on.")
-    elif is_term(stop):
+    elif stop is not None and is_term(stop):
         length = max(-(operate(ast.Sub, operator.index(start), operator.index(stop)) // operator.index(step)), 0)
     return Stream(text, partial(line, start, step), length)
 
 
 @handles(r"enumerate")
-def _enumerate(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _enumerate(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     items, start = argument(given, 0), argument(given, 1, "start", 0)
     if isinstance(items, list | tuple | dict) and CHANGED not in items and isinstance(start, int):
         return list(enumerate(items, start))
@@ -282,7 +288,7 @@ def _enumerate(script: Script, function: Thing, given: Call, node: ast.Call) -> 
 
 
 @handles(r"zip")
-def _zip(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _zip(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     if all(isinstance(items, list | tuple) and CHANGED not in items for items in values(given)):
         check_size(script.charge(values(given)))
         return list(zip(*values(given), strict=False))
@@ -320,9 +326,10 @@ def _option(given: Call) -> tuple[str, Any]:
 
 
 @handles(r".*ArgumentParser")
-def _parser(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _parser(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     parser = Thing(script.text(node), call=given, exists=True)
-    parser.attributes["#defaults"] = defaults = script.born({})
+    defaults: Table = script.born({})
+    parser.attributes["#defaults"] = defaults
     parents = argument(given, None, "parents", [])
     for parent in parents if isinstance(parents, list) else ():
         defaults |= getattr(parent, "attributes", {}).get("#defaults", {})
@@ -330,7 +337,7 @@ def _parser(script: Script, function: Thing, given: Call, node: ast.Call) -> Any
 
 
 @handles(r".*\.(add_argument|add_argument_group|add_mutually_exclusive_group|set_defaults|parse(_known)?_args)")
-def _parse(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _parse(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     if (defaults := getattr(function.owner, "attributes", {}).get("#defaults")) is None:
         return MISSING
     if function.short == "add_argument":
@@ -352,7 +359,7 @@ def _parse(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
 
 
 @handles(r"(absl\.)?flags\.DEFINE_\w+")
-def _flag(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _flag(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     name, flags = argument(given, 0, "name"), script.attribute(function.owner, "FLAGS")
     script.define(flags.attributes, name, Argument(argument(given, 1, "default")), f"FLAGS.{name}", name)
     holder = Record(name)
@@ -361,7 +368,7 @@ def _flag(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
 
 
 @handles(r"os\.(environ\.get|getenv)")
-def _environment(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _environment(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     if not isinstance(name := argument(given, 0), str):
         return MISSING
     if name == "WORLD_SIZE" and script.request.processes:
@@ -371,19 +378,19 @@ def _environment(script: Script, function: Thing, given: Call, node: ast.Call) -
 
 
 @handles(r"exec|globals|.*\.(merge_from_file|merge_from_list)")
-def _exec(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _exec(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     if given.name != "globals":
         script.may_override(function.short)
     return Thing(script.text(node), call=given)
 
 
 @handles(r"eval|(ast\.)?literal_eval")
-def _eval(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _eval(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     text = argument(given, 0)
     return value if isinstance(text, str) and isinstance(value := read_value(text), int | float | list) else MISSING
 
 
-def field_default(script: Any, default: Any, node: ast.Call) -> Any:
+def field_default(script: Expressions, default: Any, node: ast.Call) -> Any:
     """What is inside `field(...)`."""
     if not isinstance(default, Thing) or not default.call or not default.call.name.endswith(("field", "Field")):
         return default
@@ -392,7 +399,7 @@ def field_default(script: Any, default: Any, node: ast.Call) -> Any:
     return argument(default.call, 0, "default", MISSING)
 
 
-def decorate(script: Script, function: Function, decorator: ast.expr) -> None:
+def decorate(script: Expressions, function: Function, decorator: ast.expr) -> None:
     name = dotted(decorator.func if isinstance(decorator, ast.Call) else decorator) or ""
     function.decorators.append(name.rpartition(".")[2])
     if isinstance(decorator, ast.Call) and name.endswith(("option", "argument")):
@@ -406,7 +413,7 @@ def decorate(script: Script, function: Function, decorator: ast.expr) -> None:
 
 
 @handles(r".*\b(spawn|notebook_launcher|Fire|(typer|app)\.run|tyro\.cli)")
-def _launch(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _launch(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     if not isinstance(main := argument(given, 0, "fn"), Function | Partial | Class):
         return MISSING
     arguments = argument(given, 1, "args", ())
@@ -417,12 +424,12 @@ def _launch(script: Script, function: Thing, given: Call, node: ast.Call) -> Any
 
 
 @handles(r"(sys\.)?exit|quit|os\._exit")
-def _exit(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _exit(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     return script.leave(script.loops)
 
 
 @handles(r".*\.save_hyperparameters")
-def _hyperparameters(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _hyperparameters(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     record = Record("self.hparams")
     names = {name: value for name, value in script.frame.items() if not name.startswith("#")}
     source = argument(given, 0)
@@ -433,7 +440,7 @@ def _hyperparameters(script: Script, function: Thing, given: Call, node: ast.Cal
 
 
 @handles(r"any|all")
-def _any(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _any(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     items = argument(given, 0)
     if not isinstance(items, list | tuple) or not all(isinstance(truth(item), bool) for item in items):
         return MISSING

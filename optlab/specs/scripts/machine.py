@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 from optlab.specs.calls import Argument, Unknown
 from optlab.specs.operations import choose, is_symbolic, is_term
@@ -15,7 +15,7 @@ from optlab.specs.scripts.values import CHANGED, Carried, Context, Event, Guard,
 from optlab_schedules.errors import SpecError
 from optlab_schedules.formulas import Variable
 
-MAX_WORK = 400_000
+MAX_WORK = 200_000
 MISSING: Any = object()
 SCOPE, RAISED = "#scope", "#raised"
 _RATE_NAME = re.compile(r"(.*\.)?(lr|learning_rate)", re.IGNORECASE)
@@ -33,6 +33,8 @@ class Machine(Reader):
         self.here = file
         self.events: list[Event] = []
         self.carried: list[Carried] = []
+        self.carrying: dict[Loop, dict[Any, tuple[Table, Any]]] = {}
+        """The cells that each loop changes, with the variables that stand in them."""
         self.flags: Table = {RAISED: False}
         self._journal: list[tuple[Any, Any, Any]] = []
         self._births: dict[int, tuple[Any, Context]] = {}
@@ -62,6 +64,16 @@ class Machine(Reader):
             yield
         finally:
             self.context = before
+
+    @property
+    def frame(self) -> Table:
+        return cast(Table, self.locals.maps[0])
+
+    def leave(self, loops: list[Loop]) -> None:
+        for loop in loops:
+            cells = self.carrying.get(loop, {}).items()
+            self.record("exit", loop, value={variable: table.get(key) for (_, key), (table, variable) in cells})
+        self.store(self.flags, RAISED, True)
 
     # Cells. Every change is journalled, so that a branch or a round of a loop can be taken back.
 
@@ -165,7 +177,7 @@ class Machine(Reader):
     def overridden(self, *names: str) -> Argument | None:
         """What `--set` or `--lr` gives to the first of these names that it gives anything."""
         for name in names:
-            if name != "lr" and self.request.overrides.key(name, self.request.kind):
+            if name != "lr" and self.request.overrides.values and self.request.overrides.key(name, self.request.kind):
                 return Argument(self.request.lookup(name), uses=frozenset({name, name.rpartition(".")[2]}))
         if self.request.lr is not None and any(map(_RATE_NAME.fullmatch, names)):
             return Argument(self.request.lr, uses=frozenset({"lr"}))
@@ -176,7 +188,7 @@ class Machine(Reader):
         value, uses = given.value, given.uses
         is_default = not self.loops and key not in table and not is_symbolic(value)
         is_gap = isinstance(value, Unknown) and not self.loops
-        is_object = isinstance(value, Thing) and (value.exists or value.role) or isinstance(value, dict)
+        is_object = (isinstance(value, Thing) and (value.exists or value.role)) or isinstance(value, dict)
         if (is_default or is_gap) and not is_object and (override := self.overridden(*names)):
             if is_gap or not override.uses & uses:
                 value, uses = override.value, override.uses

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from optlab.specs.operations import apply, choose, is_symbolic, operate
-from optlab.specs.scripts.terms import folded, holds_at, line, slope, table, variables
+from optlab.specs.scripts.terms import PROBED, folded, holds_at, line, slope, table, variables
 from optlab.specs.scripts.values import same
 from optlab_schedules.errors import SpecError
 from optlab_schedules.formulas import Operation, Variable
 
 MAX_ROUNDS = 3000
 """That are worked out one by one, where there is no closed form."""
-_PROBED = 2**21
 
 
 def solve(label: str, first: Any, last: Variable, following: Any, k: Variable, rounds: Callable[[], int]) -> Any:
@@ -50,9 +49,9 @@ def _kept(first: Any, last: Variable, following: Any, k: Variable, rounds: Calla
     if last in variables(new) or variables(test) != {k}:
         return None
     try:
-        count = min(rounds(), _PROBED)
+        count = min(rounds(), PROBED)
     except SpecError:
-        count = _PROBED
+        count = PROBED
     hits = np.flatnonzero(holds_at(test, k, np.arange(count)) == when)
     if not len(hits) or len(set(np.diff(hits).tolist())) > 1:
         return None if len(hits) else first
@@ -60,6 +59,6 @@ def _kept(first: Any, last: Variable, following: Any, k: Variable, rounds: Calla
     latest = operate(ast.Sub, k, operate(ast.Mod, operate(ast.Sub, k, start), period)) if period > 1 else k
     if end + period < count:
         latest = apply(np.minimum, latest, end)
-    elif count == _PROBED and period == 1 and not holds_at(test, k, 2**53) == when:
+    elif count == PROBED and period == 1 and holds_at(test, k, 2**53) != when:
         return None  # it stops later than was looked
     return choose(operate(ast.Lt, k, start), first, folded(new, {k: latest}))

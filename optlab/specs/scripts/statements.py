@@ -1,10 +1,10 @@
 """A script's statements. Those with no `run_` method here cannot bear on the rate."""
 
 import ast
-import re
 from collections import ChainMap
 from collections.abc import Callable
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,6 @@ from optlab.specs.scripts.expressions import FUNCTION, LOOPS, RESULT, RETURNED, 
 from optlab.specs.scripts.machine import MISSING, RAISED, SCOPE, Changes
 from optlab.specs.scripts.values import CHANGED, Carried, Class, Function, Guard, Loop, Table, Thing, same
 from optlab.specs.sources import read_file
-from optlab_schedules.errors import SpecError
 
 MAX_MODULES = 50
 MAX_UNROLLED = 100
@@ -32,7 +31,6 @@ class Script(Expressions):
         self.functions: list[Function] = []
         self.classes: list[Class] = []
         self._innermost: list[Loop | None] = []
-        self._carrying: dict[Loop, dict[Any, tuple[Table, Any]]] = {}
 
     def run_module(self, tree: ast.Module, file: str, name: str) -> Table:
         table: Table = {SCOPE: True, "__name__": name}
@@ -64,10 +62,6 @@ class Script(Expressions):
             self.run_module(syntax.parse(read_file(file), str(file)), str(file), module)
         finally:
             self.context, self._journal, self._innermost, self.stack = saved
-
-    @property
-    def frame(self) -> Table:
-        return self.locals.maps[0]
 
     def run(self, body: list[ast.stmt]) -> None:
         for i, statement in enumerate(body):
@@ -134,19 +128,6 @@ class Script(Expressions):
                     values = [Thing(self.text(target), call=Call("", (given,))) for target in targets]
                 for target, value in zip(targets, values, strict=True):
                     self.assign(target, Argument(value, given.place, uses=given.uses))
-
-    def put(self, owner: Any, key: Any, given: Argument, text: str) -> None:
-        """`owner.key = ...` or `owner[key] = ...`."""
-        watching.written(self, owner, key, given, text)
-        table = owner.attributes if isinstance(owner, Thing) else owner
-        if isinstance(owner, list):
-            fits = isinstance(key, int) and -len(owner) <= key < len(owner)
-            self.change_list(owner, partial(owner.__setitem__, key, given.value) if fits else None)
-        elif isinstance(table, dict) and isinstance(key, str | int):
-            names = [text, key] if isinstance(key, str) and "params" not in table else []
-            self.define(table, key, given, *names)
-        elif isinstance(table, dict):
-            library.overwritten(self, table, text)
 
     def run_Global(self, node: ast.Global | ast.Nonlocal) -> None:
         outer = self.locals.maps[1:] or self.locals.maps
@@ -233,20 +214,14 @@ class Script(Expressions):
         """A branch that raises leaves nothing behind. Elsewhere reading goes on, as if a required option were given."""
         self.store(self.flags, RAISED, True)
 
-    def leave(self, loops: list[Loop]) -> None:
-        for loop in loops:
-            carried = {cell: table.get(cell[1]) for cell, (table, _) in self._carrying.get(loop, {}).items()}
-            variables = {self._carrying[loop][cell][1]: value for cell, value in carried.items()}
-            self.record("exit", loop, value=variables)
-        self.store(self.flags, RAISED, True)
-
     def run_Return(self, node: ast.Return) -> None:
         value = self.read(node.value) if node.value else None
         if FUNCTION not in self.frame:
             return
         if loops := self.loops[self.frame[LOOPS] :]:
             self.frame["#left"] = Unknown(self.here, reason=f"optlab does not follow the return at {self.here}.")
-            return self.leave(loops)
+            self.leave(loops)
+            return
         self.store(self.frame, RESULT, self.frame.get("#left", value))
         self.store(self.frame, RETURNED, True)
 
@@ -267,7 +242,8 @@ class Script(Expressions):
                 items = library.listed(items)
         if isinstance(items, list | tuple | dict) and len(items) <= MAX_UNROLLED and CHANGED not in items:
             return self._unrolled(node, list(items))
-        stream = library.stream(self, items)
+        if same((stream := library.stream(self, items)).length, 0):
+            return self.run(node.orelse)
         loop = Loop(
             self.variable(), f"{self.text(node.target)} in {self.text(node.iter)}", stream.length, stream.source
         )
@@ -305,7 +281,7 @@ class Script(Expressions):
 
     def _repeat(self, node: ast.For | ast.While, loop: Loop, begin: Callable[[], None]) -> None:
         """Read the body until every cell that it changes is known, with a variable in each of them."""
-        cells = self._carrying[loop] = {}
+        cells = self.carrying[loop] = {}
         events, carried = len(self.events), len(self.carried)
 
         def one_round() -> None:
@@ -314,7 +290,8 @@ class Script(Expressions):
             self._round(loop, node.body, begin)
             watching.snapshot(self, "round")
 
-        while True:
+        for attempt in count():
+            self.work += len(cells)
             del self.events[events:], self.carried[carried:]
             changes = self.trial(loop, one_round)[1]
             found = {
@@ -322,9 +299,10 @@ class Script(Expressions):
                 for cell, (table, old, new) in changes.items()
                 if cell not in cells and _is_carried(table, cell[1], old, new) and table is not self.flags
             }
-            if not found:
+            if all(attempt and changes[cell][1] is MISSING for cell in found):  # attributes of each round's own objects
                 return self._after(loop, changes)
             cells |= found
+        return None
 
     def _stand_in(self, key: Any, before: Any, loop: Loop) -> Any:
         if is_term(before):
@@ -337,7 +315,7 @@ class Script(Expressions):
 
     def _after(self, loop: Loop, changes: Changes) -> None:
         for cell, (table, before, at_end) in changes.items():
-            variable = self._carrying[loop].get(cell, (table, None))[1]
+            variable = self.carrying[loop].get(cell, (table, None))[1]
             if is_symbolic(variable):
                 self.carried.append(Carried(str(cell[1]), loop, before, variable, at_end, self.variable()))
                 at_end = self.carried[-1].afterwards

@@ -11,6 +11,8 @@ from optlab.specs.scripts.values import Guard, same
 from optlab.specs.swept import Swept
 from optlab_schedules.formulas import TESTS, Operation, Term, Variable, evaluate, walk
 
+PROBED = 2**20
+
 
 def variables(term: Any) -> set[Variable]:
     return {part for part in walk(term) if isinstance(part, Variable)}
@@ -38,6 +40,8 @@ def slope(term: Any, x: Variable) -> Any:
         return None
     if term.function in (np.add, np.subtract):
         return operate(ast.Add if term.function is np.add else ast.Sub, *slopes)
+    if term.function is np.divide and x not in variables(term.operands[1]):
+        return operate(ast.Div, slopes[0], term.operands[1]) if term.operands[1] != 0 else None
     if term.function is np.multiply and sum(x in variables(operand) for operand in term.operands) == 1:
         (factor,) = (operand for operand in term.operands if x not in variables(operand))
         return operate(ast.Mult, factor, slopes[1] if factor is term.operands[0] else slopes[0])
@@ -81,12 +85,12 @@ def holds_at(test: Term, x: Variable, values: Any) -> NDArray[np.bool_]:
 
 
 def first_to_hold(test: Term, x: Variable) -> int | None:
-    """The first count at which a condition holds, if it compares straight lines and ever does."""
+    """The first count at which a condition holds. Unless it compares straight lines, only PROBED are tried."""
     points = {0}
     for comparison in (t for t in walk(test) if isinstance(t, Operation) and t.function in TESTS):
         gap = operate(ast.Sub, *comparison.operands)
         if (rise := slope(gap, x)) is None:
-            return None
+            return next(map(int, np.flatnonzero(holds_at(test, x, np.arange(PROBED)))), None)
         if rise and 0 <= (root := float(-folded(gap, {x: 0}) / rise)) < 2**53:
             points |= {int(root), int(root) + 1}
     return next((point for point in sorted(points) if holds_at(test, x, point)), None)

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Callable
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from optlab.specs.operations import apply, choose, operate
 from optlab.specs.overrides import Gaps
 from optlab.specs.scripts.recurrences import solve
 from optlab.specs.scripts.statements import Script
-from optlab.specs.scripts.terms import assuming, first_to_hold, folded, holds_at, line, slope, variables
+from optlab.specs.scripts.terms import PROBED, assuming, first_to_hold, folded, holds_at, line, slope, variables
 from optlab.specs.scripts.values import Carried, Context, Event, Guard, Loop, same
 from optlab_schedules.errors import SpecError
 from optlab_schedules.formulas import Term, Variable
@@ -23,7 +23,6 @@ from optlab_schedules.schedule import Unit
 
 UPDATE, BATCH = Variable("n"), Variable("batch")
 """How many updates are done, and how many rounds of the innermost loop over the whole run."""
-_PROBED = 2**16
 
 
 def known(value: Any, what: str, place: str) -> Any:
@@ -61,6 +60,7 @@ class Timeline:
             self.loops.append(Loop(Variable("hidden"), self.main.text))
         self.guards = [frame for frame in self.within(self.main) if isinstance(frame, Guard)]
         self._resolving: list[Variable] = []
+        self._hits = 0
 
     def _counts_epochs(self, loop: Loop) -> bool:
         if re.search(r"^\W*(\w*(step|iter|batch)\w*|it)\b", loop.header) or loop.source:
@@ -172,10 +172,10 @@ class Timeline:
         """How often a loop goes round, given its exits that look at its own counter."""
         limits = [loop.length] if isinstance(loop.length, int) else []
         for event in self._exits(loop):
-            test = optional(lambda: self._exit_test(event))  # noqa: B023 - called at once
-            if test is not None and variables(test) <= {loop.index}:
-                if (first := first_to_hold(test, loop.index)) is not None:
-                    limits.append(first + (not self.precedes(event)))
+            test: Any = optional(partial(self._exit_test, event))
+            is_own = test is not None and variables(test) <= {loop.index}
+            if is_own and (first := first_to_hold(test, loop.index)) is not None:
+                limits.append(first + (not self.precedes(event)))
         if not limits:
             fix = f"the loop over `{loop.header}` has no length that optlab can see. {GIVE_THE_CALL}"
             known(loop.length or Unknown(loop.header, reason=fix), "the rate", self.place)
@@ -203,14 +203,14 @@ class Timeline:
             return 0, 1, False
         test, index = self.resolved(_condition(self.guards, self.place)), self.loops[-1].index
         anew = bool(self.outer) and variables(test) == {index}
-        rounds = (optional(lambda: self.batches) if anew else None) or _PROBED
+        rounds = (optional(lambda: self.batches) if anew else None) or PROBED
         if variables(test := test if anew else self._by_batch(test)) == {index if anew else BATCH}:
-            hits = np.flatnonzero(holds_at(test, index if anew else BATCH, np.arange(min(rounds, 16 * _PROBED))))
+            hits = np.flatnonzero(holds_at(test, index if anew else BATCH, np.arange(min(rounds, PROBED))))
             period = int(hits[1] - hits[0]) if len(hits) > 1 else rounds
-            if len(hits) and (hits == np.minimum(hits[0] + period * np.arange(len(hits)), rounds - 1)).all():
-                if hits[-1] + period >= min(rounds, 16 * _PROBED):
-                    self._hits = len(hits)
-                    return int(hits[0]), period, anew
+            is_even = len(hits) and (hits == np.minimum(hits[0] + period * np.arange(len(hits)), rounds - 1)).all()
+            if is_even and hits[-1] + period >= min(rounds, PROBED):
+                self._hits = len(hits)
+                return int(hits[0]), period, anew
         raise SpecError(f"optlab cannot tell which rounds update, given `{self.guards[0].text}`. {GIVE_THE_CALL}")
 
     @cached_property
@@ -227,11 +227,11 @@ class Timeline:
 
     def lengths(self) -> dict[str, int | None]:
         """What the loops say of the run's length, as a recipe's fields."""
-        if not self.loops or len(self.loops) > 2:
+        if not 0 < len(self.loops) <= 2 or any(self.loops[0] not in update.context for update in self.updates):
             return {}
         exits = [event for loop in self.loops for event in self._exits(loop)]
-        ends = [optional(lambda: self._end_at(event)) for event in exits]  # noqa: B023 - called at once
-        for event in (e for e in exits if optional(lambda: self._exit_test(e)) is None):
+        ends = [optional(partial(self._end_at, event)) for event in exits]
+        for event in (e for e in exits if optional(partial(self._exit_test, e)) is None):
             note(f"{event.place} may end the loop early; it is taken not to")
         if self.outer:
             epochs, per_epoch = optional(lambda: self.epochs_needed), optional(lambda: self.per_epoch)
@@ -253,7 +253,8 @@ class Timeline:
 
     def by_update(self, term: Any) -> Any:
         if variables(term) <= {UPDATE}:
-            self._require_plain() if variables(term) else None
+            if variables(term):
+                self._require_plain()
             return term
         first, period, anew = self.rhythm
         if not anew:
@@ -291,9 +292,8 @@ class Timeline:
             count, before = rhythms.pop()
             return "step", count, len(early) + before
         contexts = {self.within(tick) for tick in ticks}
-        if len(self.loops) > 1 and contexts == {(self.loops[0],)} and len(self.loops) == 2:
-            if all(self.loops[0] in update.context for update in self.updates):
-                return "epoch", len(ticks), ahead
+        if contexts == {(self.outer,)} and all(self.outer in update.context for update in self.updates):
+            return "epoch", len(ticks), ahead
         if contexts == {tuple(self.loops)} and len(ticks) == 1 and self.guards:
             first, period, anew = self.rhythm
             if anew and optional(lambda: self.batches) is None:

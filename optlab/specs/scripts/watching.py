@@ -2,6 +2,7 @@
 
 import ast
 import re
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,9 +18,10 @@ from optlab.specs.scripts.values import CHANGED, Function, Guard, Partial, Recor
 from optlab.specs.signatures import REQUIRED
 from optlab_schedules.errors import SpecError
 from optlab_schedules.formulas import Formula
+lazy from optlab.configs.huggingface import is_arguments
 
 if TYPE_CHECKING:
-    from optlab.specs.scripts.statements import Script
+    from optlab.specs.scripts.expressions import Expressions
 
 _SCHEDULER = re.compile(r"(?i:sched|warmup|anneal|plateau|onecycle)|LR$|Decay$|\.lr\.[A-Z]")
 _OPTIMIZER = re.compile(
@@ -27,7 +29,9 @@ _OPTIMIZER = re.compile(
 )
 _FROM_A_FRAMEWORK = re.compile(r"optim|sched|^optax\.|Adafactor|AdamW|\.regularizer\.|ClipGrad|\.ops\.", re.IGNORECASE)
 _ABOUT_THE_RATE = re.compile(r"(^|[._])lr|lr($|_)|learning_?rate|sched|warm|decay|anneal", re.IGNORECASE)
-_HARMLESS = re.compile(r"save|log|print|unscale|state_dict|zero_grad|clip|scale_loss|isinstance|watch|^type$|get_|ckpt")
+_HARMLESS = re.compile(
+    r"(save|log|print|unscale|zero_grad|clip_grad|scale_loss|isinstance|watch|type|info|get_lr)(_|$)"
+)
 _TRAINS = re.compile(r"train|fit|epoch|step|backward|update", re.IGNORECASE)
 _IS_OPTIMIZER = re.compile(r"(^|[._])opt(im\w*|_?\w)?$|optimi[sz]er", re.IGNORECASE)
 _RATES = ("lr", "learning_rate")
@@ -35,7 +39,9 @@ _RATES = ("lr", "learning_rate")
 
 def entry_of(name: str) -> registry.Entry | None:
     """The framework's function of that name. In a script, `cosine` is not optlab's own."""
-    if not (_FROM_A_FRAMEWORK.search(name) or ("." not in name and _SCHEDULER.search(name) or _OPTIMIZER.search(name))):
+    if not (
+        _FROM_A_FRAMEWORK.search(name) or (("." not in name and _SCHEDULER.search(name)) or _OPTIMIZER.search(name))
+    ):
         return None
     if "." not in name:
         found = [e for e in registry.find(name) if e.framework not in (registry.OWN, registry.PROBLEMS, "garden")]
@@ -70,7 +76,7 @@ def is_optimizer(thing: Any) -> bool:
 # Making them.
 
 
-def made(script: Any, role: Role, given: Call) -> Thing:
+def made(script: Expressions, role: Role, given: Call) -> Thing:
     thing = Thing(given.name.rpartition(".")[2], call=given, exists=True)
     thing.role, thing.context = role, script.context
     script.record("made", thing, value=frozen(script, given))
@@ -80,14 +86,14 @@ def made(script: Any, role: Role, given: Call) -> Thing:
         _give_groups(script, thing, given)
     elif role == "scheduler":
         first = given.keywords.get("optimizer") or next(iter(given.arguments), None)
-        if first and isinstance(first.value, Thing) and (first.value.role == "optimizer" or not first.value.exists):
-            if is_optimizer(first.value) or re.match(r"torch|transformers|timm", given.name):
-                thing.attributes["optimizer"] = first.value
-                groups_of(script, first.value)
+        inner, wraps = first and first.value, re.match(r"torch|transformers|timm", given.name)
+        if isinstance(inner, Thing) and (is_optimizer(inner) or (wraps and not inner.exists)):
+            thing.attributes["optimizer"] = inner
+            groups_of(script, inner)
     return thing
 
 
-def frozen(script: Script, given: Call) -> Call:
+def frozen(script: Expressions, given: Call) -> Call:
     """The call as binding takes it: with calls for objects, and formulas for functions."""
 
     def plain(value: Any) -> Any:
@@ -116,7 +122,7 @@ def frozen(script: Script, given: Call) -> Call:
     return replace(given, arguments=tuple(map(converted, given.arguments)), keywords=keywords)
 
 
-def _give_groups(script: Script, optimizer: Thing, given: Call) -> None:
+def _give_groups(script: Expressions, optimizer: Thing, given: Call) -> None:
     rate = next((given.keywords[name] for name in _RATES if name in given.keywords), None)
     if (entry := entry_of(given.name)) and "**" not in given.keywords:
         for name, parameter in entry.parameters.items():
@@ -142,7 +148,7 @@ def _matched(given: Call, entry: registry.Entry) -> dict[str, Argument]:
         return dict(given.keywords)
 
 
-def groups_of(script: Any, thing: Thing) -> list[Table]:
+def groups_of(script: Expressions, thing: Thing) -> list[Table]:
     """Whatever has parameter groups is an optimizer, wherever it came from."""
     if "param_groups" not in thing.attributes:
         keywords = thing.call.keywords if thing.call else {}
@@ -154,7 +160,7 @@ def groups_of(script: Any, thing: Thing) -> list[Table]:
     return list(thing.attributes["param_groups"])
 
 
-def extend(script: Any, instance: Record, given: Call) -> None:
+def extend(script: Expressions, instance: Record, given: Call) -> None:
     """The part of an instance that a base class from a library sets up."""
     bases = instance.kind.foreign_bases if instance.kind else []
     base = next((base for base in bases if _SCHEDULER.search(base.path) and "LearningRate" not in base.path), None)
@@ -172,7 +178,7 @@ def extend(script: Any, instance: Record, given: Call) -> None:
     return None
 
 
-def _own_factors(script: Script, instance: Record, optimizer: Thing) -> Any:
+def _own_factors(script: Expressions, instance: Record, optimizer: Thing) -> Any:
     """A subclass's `get_lr`, as a multiplier for each group."""
     groups = groups_of(script, optimizer)
     rates = [group["lr"] for group in groups]
@@ -205,30 +211,30 @@ def _own_factors(script: Script, instance: Record, optimizer: Thing) -> Any:
 # Using them.
 
 
-def snapshot(script: Any, kind: str, optimizers: list[Thing] | None = None, text: str = "") -> None:
+def snapshot(script: Expressions, kind: str, optimizers: list[Thing] | None = None, text: str = "") -> None:
     for optimizer in script.optimizers if optimizers is None else optimizers:
         groups = groups_of(script, optimizer)
         uses = {name for group in groups for name in script.uses_of(group, "lr")}
         script.record(kind, optimizer, text, tuple(group.get("lr", CHANGED) for group in groups), uses)
 
 
-def _stepped(script: Script, thing: Thing, text: str, action: Any) -> None:
+def _stepping(script: Expressions, thing: Thing) -> AbstractContextManager[None]:
     """Accelerate's wrappers skip a step while gradients accumulate."""
-    if accumulation := thing.attributes.get("#accumulation"):
-        with script.inside(Guard(accumulation, True, "accelerator.accumulate")):
-            return action()  # type: ignore[no-any-return]
-    return action()  # type: ignore[no-any-return]
+    accumulation = thing.attributes.get("#accumulation")
+    return script.inside(Guard(accumulation, True, "accelerator.accumulate")) if accumulation else nullcontext()
 
 
 @handles(r".*\.(step|step_update|apply_gradients|minimize|optimizer_step|update)")
-def _step(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _step(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     owner, text = resolved(function.owner), script.text(node)
     if isinstance(owner, Thing) and owner.role == "scheduler":
         if owner.call and not _is_unchanged(frozen(script, owner.call), owner.attributes["#call"]):
             script.record("doubt", owner, "its function reads a variable that changes after the scheduler is made")
-        _stepped(script, owner, text, lambda: script.record("tick", owner, text, replace(given, name=function.short)))
+        with _stepping(script, owner):
+            script.record("tick", owner, text, replace(given, name=function.short))
     elif optimizer := next(filter(is_optimizer, [owner, *held(given)[: function.short != "update"]]), None):
-        _stepped(script, optimizer, text, lambda: snapshot(script, "update", [optimizer], text))
+        with _stepping(script, optimizer):
+            snapshot(script, "update", [optimizer], text)
     elif isinstance(owner, Unknown) and "step" in function.short and _ABOUT_THE_RATE.search(script.text(node.func)):
         script.record("doubt", text=f"`{text}` steps a scheduler that optlab cannot see being made", value=owner)
     else:
@@ -245,7 +251,7 @@ def _is_unchanged(now: Call, then: Call) -> bool:
 
 
 @handles(r".*\bclip_grad_(norm|value)_?")
-def _clip(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _clip(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     kind = "norm" if "norm" in function.short else "value"
     limit = argument(given, 1, "max_norm" if kind == "norm" else "clip_value")
     is_plain = same(argument(given, 2, "norm_type", 2), 2) or same(argument(given, 2, "norm_type"), 2.0)
@@ -256,7 +262,7 @@ def _clip(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
 
 
 @handles(r".*\.(prepare|amp\.initialize|DistributedOptimizer|LossScaleOptimizer|setup_optimizers|setup)")
-def _wrap(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _wrap(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     things = values(given)
     if function.short == "prepare" and (maker := getattr(function.owner, "call", None)):
         accumulation = argument(maker, None, "gradient_accumulation_steps", 1)
@@ -274,7 +280,7 @@ def _wrap(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
     return things[0] if len(things) == 1 or function.short.endswith("Optimizer") else tuple(things)
 
 
-def _shard(script: Script, thing: Any) -> Any:
+def _shard(script: Expressions, thing: Any) -> Any:
     """Each process gets its share of a loader's batches."""
     if not isinstance(thing, Thing) or "loader" not in thing.text.lower():
         return thing
@@ -286,13 +292,13 @@ def _shard(script: Script, thing: Any) -> Any:
 
 
 @handles(r".*\.(LearningRateScheduler)")
-def _callback(script: Script, function: Thing, given: Call, node: ast.Call) -> Any:
+def _callback(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     thing = Thing("LearningRateScheduler", call=given, exists=True)
     script.record("made", thing, "callback", argument(given, 0, "schedule"))
     return thing
 
 
-def written(script: Any, owner: Any, key: Any, given: Argument, text: str) -> None:
+def written(script: Expressions, owner: Any, key: Any, given: Argument, text: str) -> None:
     """The script sets an attribute or an item."""
     role = getattr(owner, "role", "")
     if role == "arguments" and isinstance(key, str):
@@ -304,15 +310,13 @@ def written(script: Any, owner: Any, key: Any, given: Argument, text: str) -> No
         script.record("doubt", owner.scheduler, f"`{text}` is set directly")
     elif isinstance(owner, dict):
         is_group = any(owner is group for o in script.optimizers for group in o.attributes["param_groups"])
-        if is_group and key != "lr" and isinstance(key, str):
-            if script.request.kind != "schedule" or key == "initial_lr":
-                script.record("group", text=text, value=key)
-    elif key in _RATES and isinstance(owner, Unknown) and not isinstance(owner, Record):
-        if re.search(r"group|hyperparams|^an item", owner.text):
-            script.record("doubt", text=f"`{text}` sets the rate of something that optlab cannot see")
+        if is_group and key != "lr" and (script.request.kind != "schedule" or key == "initial_lr"):
+            script.record("group", text=text, value=key)
+    elif key in _RATES and isinstance(owner, Unknown) and re.search(r"group|hyperparams|^an item", owner.text):
+        script.record("doubt", text=f"`{text}` sets the rate of something that optlab cannot see")
 
 
-def unseen(script: Any, function: Any, given: Call, node: ast.Call) -> Thing:
+def unseen(script: Expressions, function: Any, given: Call, node: ast.Call) -> Any:
     """A call into code that optlab does not read."""
     name, text, things = given.name, script.text(node), held(given)
     owner, last = resolved(getattr(function, "owner", None)), name.rpartition(".")[2]
@@ -320,7 +324,7 @@ def unseen(script: Any, function: Any, given: Call, node: ast.Call) -> Thing:
     if is_library and (entry := entry_of(name)):
         roles: dict[str | None, Role] = {"optimizer": "optimizer", "schedule": "scheduler"}
         return made(script, roles.get(entry.kind, ""), replace(given, name=name if "." in name else entry.name))
-    if is_library and last.endswith(("TrainingArguments", "Config")) and _is_training_arguments(name):
+    if is_library and last.endswith(("TrainingArguments", "Config")) and is_arguments(name):
         return made(script, "arguments", given)
     if is_library and _SCHEDULER.search(last) and (any(map(is_optimizer, things)) or "keras" in name):
         return made(script, "scheduler", given)
@@ -328,7 +332,8 @@ def unseen(script: Any, function: Any, given: Call, node: ast.Call) -> Thing:
         return made(script, "optimizer", given)
     result = Thing(text, call=given, exists=last[:1].isupper())
     result.context = script.context
-    if any(is_symbolic(value) for value in values(given)):
+    script.born(result.attributes)
+    if any(is_symbolic(a.value) for a in (*given.arguments, *given.keywords.values())):
         vars(result).update(names=(), reason=f"{name} is code that optlab does not read.", named=True)
     elif isinstance(function, Unknown) and not isinstance(function, Thing):
         vars(result).update(names=function.names, reason=function.reason, named=True)
@@ -337,28 +342,22 @@ def unseen(script: Any, function: Any, given: Call, node: ast.Call) -> Thing:
     if getattr(owner, "role", "") or is_optimizer(owner) or is_optimizer(getattr(owner, "owner", None)):
         _method(script, owner, last, text)
     hand_over(script, function, given)
-    return result
+    return found.value if text.endswith(")") and (found := script.overridden(text)) else result
 
 
-def _is_training_arguments(name: str) -> bool:
-    from optlab.configs.huggingface import is_arguments  # only for such a name: it is slow to load
-
-    return is_arguments(name)
-
-
-def _method(script: Script, owner: Thing, name: str, text: str) -> None:
+def _method(script: Expressions, owner: Thing, name: str, text: str) -> None:
     if name.startswith("load"):
         script.may_override("loading a checkpoint or settings")
     elif re.search(r"^set_|assign|add_param_group", name):
         script.record("doubt", owner if owner.role else None, f"`{text}` may change the rate")
 
 
-def hand_over(script: Any, function: Any, given: Call) -> None:
+def hand_over(script: Expressions, function: Any, given: Call) -> None:
     """Code that is out of sight gets these arguments, and may train with them, or change the rate."""
     name, things = given.name.rpartition(".")[2], held(given)
     if re.search(r"load|resume|restore", name) and any(thing.role for thing in things):
         return script.may_override("loading a checkpoint or settings")
-    if _HARMLESS.search(given.name) and not _SCHEDULER.search(name):
+    if _HARMLESS.match(name) and not _SCHEDULER.search(name):
         return None
     for thing in [*things, *([function] if isinstance(function, Function) else [])]:
         if is_optimizer(thing):
@@ -369,8 +368,10 @@ def hand_over(script: Any, function: Any, given: Call) -> None:
             script.record("doubt", text=f"{given.name} sets the rate")
         elif thing.role or isinstance(thing, Function | Partial | Record):
             script.record("handed", thing, given.name, given)
-    is_method = isinstance(getattr(function, "owner", None), Thing) and not function.owner.path
-    if script.loops and _TRAINS.search(name) and (name == "backward" or not is_method or things and name != "update"):
-        if given.arguments or given.keywords or name != "train" or not isinstance(function.owner, Thing):
-            snapshot(script, "training", [thing for thing in things if thing.role == "optimizer"] or None, given.name)
+    owner = getattr(function, "owner", None)
+    is_bookkeeping = isinstance(owner, Thing) and (
+        name == "update" or (not things and name != "backward")
+    )  # `.train()`
+    if script.loops and _TRAINS.search(name) and not is_bookkeeping:
+        snapshot(script, "training", [thing for thing in things if thing.role == "optimizer"] or None, given.name)
     return None
