@@ -1,4 +1,4 @@
-"""The count of updates, where a framework's own state holds it as a slot."""
+"""What a framework keeps beside the tensors' slots: the count of updates, and numbers that all tensors share."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,6 +21,14 @@ def counted(given: Any, params: Tensors, count: int, slot: str) -> tuple[int, di
     if count not in (0, most):
         raise SpecError(f"count is {count}, but slot {slot} says {most}. Keep one.")
     return most, {key: most - own for key, own in done.items() if own < most}
+
+
+def share(slot: Tensors, skipped: set[str | int]) -> None:
+    """Give the skipped tensors the value of one that was updated."""
+    values = keyed(slot, "the slot")
+    for updated in list(values.keys() - skipped)[:1]:
+        for key in skipped:
+            values[key][...] = values[updated]
 
 
 def _number(value: Any) -> Any:

@@ -8,7 +8,7 @@ from optlab.arrays import Shape
 from optlab.rules.rule import Rule, Slot, Transform
 from optlab_schedules import Schedule
 from optlab_schedules.curves import Constant, Curve
-lazy from optlab.counts import counted
+lazy from optlab.counts import counted, share
 lazy from optlab.engine import stepping
 lazy from optlab.engine.stepping import State, Tensors
 lazy from optlab.groups import Group, assign
@@ -72,6 +72,8 @@ class Optimizer:
     """Gradients arrive this many times too large, which `before` undoes. A training loop multiplies its own by it."""
     count_slot: str = field(default="", compare=False)
     """The framework's name for the number of updates done, which `init` takes among the slots."""
+    shared_slots: tuple[str, ...] = field(default=(), compare=False)
+    """Numbers that the framework keeps once for all tensors, so that a skipped tensor's move on too."""
     stages: tuple[Any, ...] = field(default=(), compare=False, repr=False)
     """What a chain was put together from, so that a longer chain can take it in."""
     idle_slots: tuple[str, ...] = field(default=(), compare=False)
@@ -101,7 +103,10 @@ class Optimizer:
 
     def step(self, params: Tensors, grads: Tensors, state: State) -> None:
         """Apply one update in place. A gradient is an array, a SparseGrad, or None to skip its tensor."""
+        behind = dict(state.skipped) if self.shared_slots and isinstance(state, State) else {}
         stepping.step(self.latest() if self.latest else self, params, grads, state)
+        for name in self.shared_slots:
+            share(state.slots[name], {key for key, n in state.skipped.items() if n != behind.get(key)})
 
     @property
     def base_schedule(self) -> Schedule:

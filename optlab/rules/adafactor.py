@@ -5,7 +5,6 @@ import numpy as np
 
 from optlab.arrays import Array, Shape
 from optlab.rules.arithmetic import Dtype, add_scaled, blend, machine_epsilon, rms, stored
-from optlab.rules.clipping import ClipRms
 from optlab.rules.rule import Rule, Slot, Slots, Step, optional
 
 
@@ -51,8 +50,11 @@ class Adafactor(Rule):
         return (*second, *optional("m", self.momentum))
 
     def update(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
-        u = g / np.sqrt(self._variance(w, g, state, step))
-        u = u if self.clip is None else ClipRms(self.clip)(u, step)
+        root = np.sqrt(self._variance(w, g, state, step))
+        u = g / root
+        if self.clip is not None:
+            spread = rms(np.sqrt(step.square(g)) / root if step.listed else u)
+            u = u * (1 / np.maximum(1.0, spread / self.clip))
         size = np.minimum(step.lr, 1 / np.sqrt(step.t)) if self.caps_rate else step.lr
         size = size if self.min_scale is None else size * np.maximum(self.min_scale, rms(w))
         if self.decay:
@@ -76,8 +78,8 @@ class Adafactor(Rule):
         square = step.square(g) if floors else step.square(g) + eps
 
         def averaged(slot: str, axis: int) -> Array:
-            new = np.sum(square, axis=axis, keepdims=self.keeps_axes) / max(w.shape[axis], 1)
-            state[slot] = blend(state[slot], new, keep)
+            new = np.sum(square, axis=axis) / max(w.shape[axis], 1)
+            state[slot] = blend(state[slot], np.expand_dims(new, axis) if self.keeps_axes else new, keep)
             return state[slot] if self.keeps_axes else np.expand_dims(state[slot], axis)
 
         if axes := self._axes(w.shape[:-1]):

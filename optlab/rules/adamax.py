@@ -34,4 +34,6 @@ class Adamax(Rule):
         m = state["m"] = blend(state["m"], g, self.b1)
         size = step.listed(np.abs) if step.listed else np.abs(g)
         u = state["u"] = np.maximum(plus_eps("history", self.b2 * state["u"]), plus_eps("gradient", size))
-        return m * (1 / (1 - step.power(self.b1))) / plus_eps("divisor", u)
+        correction = 1 - step.power(self.b1)
+        # Which side takes the correction decides what underflows in float16.
+        return m / (correction * (u + self.eps)) if self.eps_at == "divisor" else m * (1 / correction) / u

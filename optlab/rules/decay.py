@@ -24,9 +24,13 @@ class DecoupledDecay(Wrapper):
     """Loshchilov & Hutter 2019: w * (1 - lr * decay), and then the rule."""
 
     decay: float
+    by_rate: bool = True
+    """Without it, w * (1 - decay)."""
 
     def update(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
-        return self.inner.update(add_scaled(w, -step.lr * self.decay, w), g, state, step)
+        return self.inner.update(
+            add_scaled(w, -self.decay * step.lr if self.by_rate else -self.decay, w), g, state, step
+        )
 
 
 def coupled(rule: Rule, decay: float | None) -> Rule:

@@ -73,7 +73,8 @@ def keras(
         {**slots, "gathered": "gradient_accumulator"},
         before=(*(() if scale == 1 else (Scale(1 / scale),)), *clips),
         after=_average(options, calls or 1),
-        sparse=Sparse(repeats="square_first", clips_listed=True),
+        # On TensorFlow, the global clip leaves a dense gradient.
+        sparse=Sparse(repeats="sum" if options["global_clipnorm"] else "square_first", clips_listed=True),
         loss_scale=scale,
         count_slot="iteration",
     )

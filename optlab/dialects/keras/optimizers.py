@@ -88,7 +88,8 @@ def nadam(
 ) -> Optimizer:
     """torch's NAdam with momentum_decay=1. Epsilon is added after the bias correction, unlike in Keras's Adam."""
     rule = NAdam(Adam(beta_1, beta_2, epsilon, incremental=True), momentum_decay=1.0)
-    return keras(rule, learning_rate, weight_decay, options, {**ADAM_SLOTS, "product": "u_product"})
+    built = keras(rule, learning_rate, weight_decay, options, {**ADAM_SLOTS, "product": "u_product"})
+    return replace(built, shared_slots=("u_product",))
 
 
 @dialect(PATH + "Adamax")

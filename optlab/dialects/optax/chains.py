@@ -183,7 +183,7 @@ def _known(stages: Sequence[Rule]) -> Rule | None:
     return None
 
 
-def _numbered(links: Sequence[Link]) -> Names:
+def _numbered(links: Sequence[Link]) -> dict[str, str]:
     """Slot names for a `Chain`. The second stage to use a name gets `trace_2`."""
     names, uses = {}, Counter[str]()
     for i, link in enumerate(links):

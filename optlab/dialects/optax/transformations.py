@@ -179,7 +179,7 @@ def scale_by_lion(
     mu_dtype: Dtype | None = None,
     *,
     mode: Unsupported = "hard",
-    smooth_beta: float = 1.0,
+    smooth_beta: Unsupported = 1.0,
 ) -> Link:
     """Lion's direction."""
     return Link(Lion(b1, b2, mu_dtype), {"m": "mu"})
