@@ -1,4 +1,5 @@
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -33,8 +34,12 @@ class ScheduleFree(Wrapper):
         return replace(self, rates=rates) if self.weighs_next_rate else self
 
     def slots(self, shape: Shape) -> tuple[Slot, ...]:
-        peak = Slot("peak", lambda count, rates: self._peaks(count, rates)[-1] if count else 0.0, shape=())
-        weights = () if self.weight_power is None else (peak, Slot("weights", self._weights_after, shape=()))
+        def replayed(count: int, rates: Curve) -> tuple[float, float]:
+            return _replayed(rates, count, self.weighs_next_rate, self.weight_power) if count else (0.0, 0.0)
+
+        peak = Slot("peak", lambda count, rates: replayed(count, rates)[0], shape=())
+        total = Slot("weights", lambda count, rates: replayed(count, rates)[1], shape=())
+        weights = () if self.weight_power is None else (peak, total)
         return (*self.inner.slots(shape), Slot("z", "parameter"), *weights)
 
     def update(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
@@ -53,12 +58,12 @@ class ScheduleFree(Wrapper):
         weights = state["weights"] = state["weights"] + weight
         return np.where(weights == 0, 0.0, weight / weights)
 
-    def _peaks(self, count: int, rates: Curve) -> Array:
-        if count > MAX_REPLAYED:
-            raise SpecError(
-                f"max_lr and weight_sum are worked out for {MAX_REPLAYED:,} updates at most. Lower the count."
-            )
-        return np.maximum.accumulate(values_at(rates, np.arange(count) + self.weighs_next_rate))
 
-    def _weights_after(self, count: int, rates: Curve) -> Array:
-        return np.sum(self._peaks(count, rates) ** self.weight_power) if count else 0.0
+@lru_cache(maxsize=8)  # every tensor asks
+def _replayed(rates: Curve, count: int, first: int, power: float) -> tuple[float, float]:
+    """The largest rate, and the sum of the weights, after so many updates."""
+    if count > MAX_REPLAYED:
+        raise SpecError(f"max_lr and weight_sum are worked out for {MAX_REPLAYED:,} updates at most. Lower the count.")
+    peaks = np.maximum.accumulate(values_at(rates, first + np.arange(count)))
+    with np.errstate(all="ignore"):
+        return peaks[-1], np.sum(peaks**power)

@@ -124,6 +124,11 @@ def test_deepspeeds_one_cycle_writes_both_betas_or_nothing():
     assert optlab.optimizer("torch.SGD(p)", cycle).schedule.momentum is None
 
 
+def test_a_factor_beside_the_rate_outlives_a_schedule():
+    spec = "optax.chain(optax.sgd(), optax.scale(0.5))"
+    assert after(spec, [1], schedule="lambda n: 0.2") == pytest.approx(0.9)
+
+
 def test_multisteps_holds_each_rate_for_all_its_calls():
     optimizer = optlab.optimizer("optax.MultiSteps(optax.sgd(optax.linear_schedule(1, 0, 4)), 2)")
     assert_allclose(optimizer.schedule([0, 1, 2, 3, 4]), [1, 1, 0.75, 0.75, 0.5])

@@ -10,7 +10,7 @@ from optimizers.cases import RECORDING, check
 LINES = [json.loads(line) for line in RECORDING.read_text().splitlines()]
 
 
-@pytest.mark.parametrize("line", LINES, ids=lambda line: " ".join(map(str, line["case"].values())))
+@pytest.mark.parametrize("line", LINES, ids=lambda line: str(line["case"]))
 def test_parameters_and_slots_are_the_frameworks(line):
     check(line["case"], line["expected"])
 

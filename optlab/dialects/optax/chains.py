@@ -65,7 +65,7 @@ def chained(*parts: Link | Optimizer) -> Optimizer:
     if len(given) > MAX_LINKS:
         raise SpecError(f"a chain may have {MAX_LINKS} transformations at most. Shorten this one.")
     clips = [link.stage for link in takewhile(lambda link: isinstance(link.stage, Transformed), given)]
-    links, rate = _with_one_rate(_merged(given[len(clips) :]))
+    links, rate, factor = _with_one_rate(_merged(given[len(clips) :]))
     stages = [link.stage for link in links]
     if rule := _known(stages):
         # Past the rate, a buffer holds steps, which point the other way.
@@ -74,7 +74,15 @@ def chained(*parts: Link | Optimizer) -> Optimizer:
     else:
         rule, slots = Chain(tuple(stages)), _numbered(links)
     before = tuple(clip.transform for clip in clips if isinstance(clip, Transformed))
-    return Optimizer(rule, rate, slots, before, count_slot="count", stages=given)
+    return Optimizer(
+        rule,
+        rate,
+        slots,
+        before,
+        rate_factor=None if factor == 1 else Constant(factor),
+        count_slot="count",
+        stages=given,
+    )
 
 
 def whole(rule: Rule, rate: Schedule | float, slots: Names) -> Optimizer:
@@ -110,8 +118,11 @@ def _merged(links: Iterable[Link]) -> list[Link]:
     return merged
 
 
-def _with_one_rate(links: list[Link]) -> tuple[list[Link], Schedule | float]:
-    """One link follows the optimizer's rate: a whole optimizer, or else the last schedule, or else the last factor."""
+def _with_one_rate(links: list[Link]) -> tuple[list[Link], Schedule | float, float]:
+    """One link follows the optimizer's rate: a whole optimizer, or else the last schedule, or else the last factor.
+
+    Also gives that rate, and a constant beside it, which stays when the rate is replaced.
+    """
     scales = [i for i, link in enumerate(links) if isinstance(link.stage, Times)]
     wholes = [i for i, link in enumerate(links) if isinstance(link.stage, Change)]
     if len(wholes) > 1:
@@ -120,28 +131,32 @@ def _with_one_rate(links: list[Link]) -> tuple[list[Link], Schedule | float]:
         return _with_one_rate([*links, Link(Times(1.0))])
     ranked = sorted(scales, key=lambda i: (isinstance(links[i].rate, Schedule), links[i].rate is not None))
     lead, signs = (wholes or ranked)[-1], [-1.0] * len(wholes)
-    links, rate = list(links), links[lead].rate
+    links, rate, constant = list(links), links[lead].rate, 1.0
     for i in scales:
-        sign, size = _sign_and_size(links[i])
-        factor = size.curve * sign if isinstance(size, Schedule) else size * sign
-        links[i], rate = (Link(Times(sign, by_rate=True)), size) if i == lead else (Link(Times(factor)), rate)
+        sign, size, times = _factors(links[i])
+        if i == lead:
+            links[i], rate, constant = Link(Times(sign, by_rate=True)), size, times
+        else:
+            links[i] = Link(Times((size.curve if isinstance(size, Schedule) else size) * (sign * times)))
         signs.append(sign)
     if np.prod(signs) > 0:
         note("nothing in this chain negates the update, so it climbs the loss; scale_by_learning_rate would")
     assert rate is not None
-    return links, rate
+    return links, rate, constant
 
 
-def _sign_and_size(link: Link) -> tuple[float, Schedule | float]:
+def _factors(link: Link) -> tuple[float, Schedule | float, float]:
+    """A sign, a rate and a positive constant."""
     assert isinstance(link.stage, Times)
     factor: Any = link.stage.factor
-    sign, size = -1.0 if factor < 0 else 1.0, _product(link.rate, abs(factor))
-    assert size is not None
+    sign, size = -1.0 if factor < 0 else 1.0, link.rate
+    if size is None:
+        return sign, abs(factor), 1.0
     if isinstance(size, Schedule):  # `scale_by_schedule(lambda n: -...)` brings the sign itself
         early = values_at(size.curve, np.array([[0], [1], [10], [1000]]))
         if (early <= 0).all() and (early < 0).any():
-            return -sign, replace(size, curve=size.curve * -1.0)
-    return sign, size
+            return -sign, replace(size, curve=size.curve * -1.0), abs(factor)
+    return sign, size, abs(factor)
 
 
 def _known(stages: Sequence[Rule]) -> Rule | None:
