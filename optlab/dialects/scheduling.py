@@ -7,6 +7,7 @@ from typing import Annotated, Literal, TypedDict
 
 import numpy as np
 
+from optlab.specs.calls import Kind
 from optlab.specs.notes import NoEffect, note
 from optlab.specs.parameters import FromRequest, Range
 from optlab_schedules import Schedule, SpecError
@@ -25,8 +26,13 @@ from optlab_schedules.curves import (
     shifted,
     until,
 )
+from optlab_schedules.schedule import MAX_STEP
 lazy from optlab_schedules.feedback import Watcher
 
+type Length = Annotated[float, Range(0, MAX_STEP, open_low=True)]
+"""A number of steps that divides. Scripts often compute one as a share of the run, so it need not be whole."""
+type Span = Annotated[float, Range(0, MAX_STEP)]
+"""The same, where it may be 0."""
 type LastStep = Annotated[int, Range(-1)]
 """The step that a resumed run has done, or -1."""
 type Shrink = Annotated[float, Range(0, 1, open_high=True)]
@@ -41,7 +47,7 @@ class Losses(TypedDict, total=False):
     """What a scheduler that follows the loss needs to know of the request."""
 
     metric: FromRequest[Sequence[float] | None]
-    kind: FromRequest[str]
+    kind: FromRequest[Kind]
     optimizer_rate_is: FromRequest[str]
 
 

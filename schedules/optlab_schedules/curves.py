@@ -381,14 +381,17 @@ class Repeat(Curve):
         cycle = np.where(self.start_of(cycle) > reach, cycle - 1, cycle)
         return cycle, np.maximum(n - self.start_of(cycle), 0) / np.power(self.growth * 1.0, cycle)
 
-    def start_of(self, cycle: Array) -> Array:
+    @np.errstate(all="ignore")
+    def start_of(self, cycle: Array, position: float = 0) -> Array:
+        """The step at which a cycle begins, or gets to a `position` on the first cycle's clock."""
         if self.growth == 1:
-            return cycle * self.period
-        return self.period * (np.power(self.growth * 1.0, cycle) - 1) / (self.growth - 1)
+            return cycle * self.period + position
+        stretch = np.power(self.growth * 1.0, cycle)
+        return self.period * (stretch - 1) / (self.growth - 1) + (position and position * stretch)
 
     def knots(self, stop: float) -> Iterator[float]:
         turns = [0, *islice((knot for knot in self.curve.knots(self.period) if 0 < knot < self.period), 10)]
-        return _early((self.start_of(i) + turn * self.growth**i for i in count() for turn in turns), stop)
+        return _early((self.start_of(i, turn) for i in count() for turn in turns), stop)
 
 
 @dataclass(frozen=True)

@@ -193,7 +193,8 @@ class Along(Edit):
             return Constant(1.0)
         now = self.profile(np.float64(k))
         held = self.profile if self.last == np.inf else Clamp(self.profile, high=np.floor(self.last))
-        return shifted(held, -k) / np.where(now == 0, np.inf, now)[()]
+        divisor: float = np.where(now == 0, np.inf, now)[()]  # type: ignore[assignment]
+        return shifted(held, -k) / divisor
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 from optlab_schedules.curves import Array, Clamp, Clock, Constant, Curve, Join, Undefined, between, shifted
 from optlab_schedules.edits import UNCHANGED, Anneal, Change, Edit
 from optlab_schedules.errors import SpecError
+from optlab_schedules.schedule import MAX_STEP
 
 MAX_SCAN = 10**8
 _BLOCK = 4096
@@ -91,7 +92,7 @@ def solve(turns: Sequence[Turn], rate: float) -> Curve:
             piece, end = Clamp(Scan(tuple(left), now, rate), high=max(turn.stop for turn in left) - now), raises
         pieces.append(piece)
         starts.append(now)
-        if end == np.inf:
+        if end >= MAX_STEP:
             return Join(tuple(pieces), tuple(starts[1:])) if starts[1:] else piece
         rate, now = np.nan if end == raises else piece(np.float64(end - 1 - now)), float(end)
 

@@ -4,6 +4,7 @@ Lengths are short, so that a run of STEPS passes every boundary.
 """
 
 import random
+import re
 
 import numpy as np
 from numpy.testing import assert_allclose
@@ -114,7 +115,8 @@ def torch(d):
     yield swa
     yield f"{L}SequentialLR(optimizer, [{d.choice(torch_singles(d))}, {swa}], [{d.length(0)}])"
     yield f"{L}ChainedScheduler([{', '.join(d.sample([swa, d.choice(torch_singles(d))], 2))}])"
-    yield from (torch_list(d) for _ in range(20))
+    lists = (torch_list(d) for _ in range(20))
+    yield from (spec for spec in lists if not re.search("OneCycleLR.*CyclicLR", spec))  # they share their momenta
     yield d.call(
         L + "OneCycleLR", "optimizer", d.rate(), epochs_=d.length(3, 6), steps_per_epoch_=7, anneal_strategy="'linear'",
         div_factor=d.length(2), final_div_factor=d.length(), max_momentum=d.share(0.9), cycle_momentum=d.flag(),

@@ -25,7 +25,7 @@ RECORDED_SEEDS = 2
 NOT_SCHEDULERS = {
     *("LRScheduler", "LearningRateSchedule", "Scheduler", "serialize", "deserialize"),  # bases and plumbing
     *("WrappedSchedule", "inject_hyperparams", "inject_stateful_hyperparams", "scheduler_kwargs", "StreamingAverage"),
-    *("InjectHyperparamsState", "InjectStatefulHyperparamsState", "Adafactor"),
+    *("InjectHyperparamsState", "InjectStatefulHyperparamsState", "StatefulSchedule", "Adafactor"),
 }
 LEFT_OUT = {  # docs/schedule-conventions.md says why
     *("AdafactorSchedule", "get_adafactor_schedule", "create_scheduler", "ReduceOnPlateauMomentum"),

@@ -121,6 +121,7 @@ def test_what_the_framework_ignores_is_noted(spec, ignored):
         (f"{L}ChainedScheduler([optax.constant_schedule(1)])", "optax.constant_schedule"),
         (f"{L}OneCycleLR(optimizer, 1, 10, pct_start=0.1)", "pct_start"),
         ("keras.LearningRateScheduler(lambda epoch, lr: lr * lr)", "current rate"),
+        (f"{L}ChainedScheduler([{L}OneCycleLR(optimizer, 1, 99), {L}CyclicLR(optimizer, 0, 1)])", "cycle_momentum"),
         (f"[{WARM}]", "SequentialLR"),
         ("[dict(type='PolyLR')]", "--steps"),
         ("[dict(type='LinearLR', end=5, by_epoch=False), dict(type='StepLR', step_size=2)]", "--steps-per-epoch"),

@@ -48,7 +48,7 @@ def buildable(framework):
                 continue
 
 
-@pytest.mark.parametrize("line", RECORDED, ids=lambda line: line["case"]["spec"].split("(")[0])
+@pytest.mark.parametrize("line", RECORDED, ids=[f"{line['case']['framework']}-{i}" for i, line in enumerate(RECORDED)])
 def test_recorded_call(line):
     assert_agrees(line["case"], line["answer"])
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from optlab.dialects.scheduling import LastStep, ignores, resumed, starting_from, whole
+from optlab.dialects.scheduling import LastStep, Length, Span, ignores, resumed, starting_from, whole
 from optlab.specs.notes import note
 from optlab.specs.parameters import (
     BaseRate,
@@ -13,7 +13,6 @@ from optlab.specs.parameters import (
     Fraction,
     NonNegative,
     PerGroup,
-    Positive,
     Rate,
     Steps,
     UnusedOptimizer,
@@ -84,7 +83,7 @@ def warmup_lr(
 @dialect(PATH + "WarmupDecayLR")
 def warmup_decay_lr(
     optimizer: UnusedOptimizer,
-    total_num_steps: Positive,
+    total_num_steps: Length,
     warmup_min_lr: PerGroup[Rate] = 0.0,
     warmup_max_lr: PerGroup[Rate] = 1e-3,
     warmup_num_steps: Steps = 1000,
@@ -103,7 +102,7 @@ def warmup_decay_lr(
 @dialect(PATH + "WarmupCosineLR")
 def warmup_cosine_lr(
     optimizer: BaseRate,
-    total_num_steps: Positive,
+    total_num_steps: Length,
     warmup_min_ratio: NonNegative = 0.0,
     warmup_num_steps: Steps = 1000,
     cos_min_ratio: NonNegative = 1e-4,
@@ -123,11 +122,11 @@ def one_cycle(
     cycle_min_lr: PerGroup[Rate],
     cycle_max_lr: PerGroup[Rate],
     decay_lr_rate: NonNegative = 0.0,
-    cycle_first_step_size: Positive = 2000,
-    cycle_second_step_size: NonNegative | None = None,
+    cycle_first_step_size: Length = 2000,
+    cycle_second_step_size: Span | None = None,
     cycle_first_stair_count: Count = 0,
     cycle_second_stair_count: Count | None = None,
-    decay_step_size: NonNegative = 0,
+    decay_step_size: Span = 0,
     cycle_momentum: bool = True,
     cycle_min_mom: PerGroup[Fraction] = 0.8,
     cycle_max_mom: PerGroup[Fraction] = 0.9,

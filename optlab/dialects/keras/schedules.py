@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, Unpack
 
-from optlab.dialects.scheduling import Losses, Shrink, check_paired, following, ignores, whole
+from optlab.dialects.scheduling import Length, Losses, Shrink, Span, check_paired, following, ignores, whole
 from optlab.specs.notes import note
 from optlab.specs.parameters import BaseRate, Count, Ignored, NonNegative, Positive, Rate
 from optlab.specs.registry import dialect
@@ -32,7 +32,7 @@ PATH = "keras.optimizers.schedules."
 @dialect(PATH + "ExponentialDecay")
 def exponential_decay(
     initial_learning_rate: Rate,
-    decay_steps: Positive,
+    decay_steps: Length,
     decay_rate: NonNegative,
     staircase: bool = False,
     name: Ignored = None,
@@ -44,7 +44,7 @@ def exponential_decay(
 @dialect(PATH + "InverseTimeDecay")
 def inverse_time_decay(
     initial_learning_rate: Rate,
-    decay_steps: Positive,
+    decay_steps: Length,
     decay_rate: NonNegative,
     staircase: bool = False,
     name: Ignored = None,
@@ -64,7 +64,7 @@ def piecewise_constant_decay(boundaries: Sequence[float], values: list[Rate], na
 @dialect(PATH + "PolynomialDecay")
 def polynomial_decay(
     initial_learning_rate: Rate,
-    decay_steps: Positive,
+    decay_steps: Length,
     end_learning_rate: Rate = 1e-4,
     power: float = 1.0,
     cycle: bool = False,
@@ -81,11 +81,11 @@ def polynomial_decay(
 @dialect(PATH + "CosineDecay")
 def cosine_decay(
     initial_learning_rate: Rate,
-    decay_steps: Positive,
+    decay_steps: Length,
     alpha: NonNegative = 0.0,
     name: Ignored = None,
     warmup_target: Rate | None = None,
-    warmup_steps: NonNegative = 0,
+    warmup_steps: Span = 0,
 ) -> Schedule:
     """Half a cosine down to alpha times the peak. decay_steps come after the warmup; optax's include it."""
     peak = initial_learning_rate if warmup_target is None else warmup_target
@@ -100,7 +100,7 @@ def cosine_decay(
 @dialect(PATH + "CosineDecayRestarts")
 def cosine_decay_restarts(
     initial_learning_rate: Rate,
-    first_decay_steps: Positive,
+    first_decay_steps: Length,
     t_mul: Positive = 2.0,
     m_mul: NonNegative = 1.0,
     alpha: NonNegative = 0.0,

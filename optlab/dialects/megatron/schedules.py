@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from optlab.dialects.scheduling import whole
+from optlab.dialects.scheduling import Length, Span, whole
 from optlab.specs.notes import note
-from optlab.specs.parameters import FromRequest, Ignored, NonNegative, Positive, Rate, UnusedOptimizer
+from optlab.specs.parameters import FromRequest, Ignored, NonNegative, Rate, UnusedOptimizer
 from optlab.specs.registry import dialect
 from optlab_schedules import Schedule, SpecError
 from optlab_schedules.curves import (
@@ -42,8 +42,8 @@ def optimizer_param_scheduler(
     init_lr: Rate,
     max_lr: Rate,
     min_lr: Rate,
-    lr_warmup_steps: NonNegative,
-    lr_decay_steps: Positive,
+    lr_warmup_steps: Span,
+    lr_decay_steps: Length,
     lr_decay_style: Literal["constant", "linear", "cosine", "inverse-square-root", "WSD"],
     start_wd: NonNegative,
     end_wd: NonNegative,
@@ -51,7 +51,7 @@ def optimizer_param_scheduler(
     wd_incr_style: Literal["constant", "linear", "cosine"],
     use_checkpoint_opt_param_scheduler: Ignored = True,
     override_opt_param_scheduler: Ignored = False,
-    wsd_decay_steps: Positive | None = None,
+    wsd_decay_steps: Length | None = None,
     lr_wsd_decay_style: Literal["linear", "cosine", "exponential", "minus_sqrt"] | None = None,
     step_lr_rescale_schedule: str | None = None,
     step_lr_rescale_warmup_samples: NonNegative = 0,

@@ -13,7 +13,17 @@ from typing import Annotated, Any, Literal, TypedDict, Unpack, get_type_hints
 import numpy as np
 
 from optlab.dialects.mmengine.lists import INF, Acts, Member, ended, no_epoch_length, together
-from optlab.dialects.scheduling import Losses, Shrink, StartFactor, Strategy, following, one_cycle, raises_past
+from optlab.dialects.scheduling import (
+    Length,
+    Losses,
+    Shrink,
+    Span,
+    StartFactor,
+    Strategy,
+    following,
+    one_cycle,
+    raises_past,
+)
 from optlab.dialects.torch.schedules import at_milestones, for_a_while
 from optlab.specs.notes import note
 from optlab.specs.parameters import (
@@ -100,8 +110,8 @@ def _constant(factor: float, base: float, span: float, stretch: int) -> Acts:
 def constant_lr(
     optimizer: BaseRate,
     factor: Fraction = 1 / 3,
-    begin: NonNegative = 0,
-    end: Positive = INF,
+    begin: Span = 0,
+    end: Length = INF,
     last_step: Fresh = -1,
     by_epoch: bool = True,
     verbose: Ignored = False,
@@ -121,8 +131,8 @@ def linear_lr(
     optimizer: BaseRate,
     start_factor: StartFactor = 1 / 3,
     end_factor: Fraction = 1.0,
-    begin: NonNegative = 0,
-    end: Positive = INF,
+    begin: Span = 0,
+    end: Length = INF,
     last_step: Fresh = -1,
     by_epoch: bool = True,
     verbose: Ignored = False,
@@ -142,8 +152,8 @@ def step_lr(
     optimizer: BaseRate,
     step_size: Steps,
     gamma: NonNegative = 0.1,
-    begin: NonNegative = 0,
-    end: Positive = INF,
+    begin: Span = 0,
+    end: Length = INF,
     last_step: Fresh = -1,
     by_epoch: bool = True,
     verbose: Ignored = False,
@@ -157,8 +167,8 @@ def step_lr(
 def exponential_lr(
     optimizer: BaseRate,
     gamma: NonNegative,
-    begin: NonNegative = 0,
-    end: Positive = INF,
+    begin: Span = 0,
+    end: Length = INF,
     last_step: Fresh = -1,
     by_epoch: bool = True,
     verbose: Ignored = False,
@@ -175,11 +185,11 @@ def _multi_step(milestones: Sequence[float], gamma: float, base: float, span: fl
 @_spellings("MultiStep")
 def multi_step_lr(
     optimizer: BaseRate,
-    milestones: Sequence[NonNegative],
+    milestones: Sequence[Span],
     gamma: NonNegative = 0.1,
     last_step: Fresh = -1,
-    begin: NonNegative = 0,
-    end: Positive = INF,
+    begin: Span = 0,
+    end: Length = INF,
     by_epoch: bool = True,
     verbose: Ignored = False,
     **conversion: Unpack[Conversion],
@@ -197,8 +207,8 @@ def poly_lr(
     optimizer: BaseRate,
     eta_min: Rate = 0,
     power: float = 1.0,
-    begin: NonNegative = 0,
-    end: Positive = INF,
+    begin: Span = 0,
+    end: Length = INF,
     last_step: Fresh = -1,
     by_epoch: bool = True,
     verbose: Ignored = False,
@@ -224,10 +234,10 @@ def _cosine(
 @_spellings("CosineAnnealing")
 def cosine_annealing_lr(
     optimizer: BaseRate,
-    T_max: Positive | None = None,
+    T_max: Length | None = None,
     eta_min: Rate | None = None,
-    begin: NonNegative = 0,
-    end: Positive = INF,
+    begin: Span = 0,
+    end: Length = INF,
     last_step: Fresh = -1,
     by_epoch: bool = True,
     verbose: Ignored = False,
@@ -262,8 +272,8 @@ def cosine_restart_lr(
     restart_weights: Sequence[NonNegative] = (1,),
     eta_min: Rate | None = None,
     eta_min_ratio: NonNegative | None = None,
-    begin: NonNegative = 0,
-    end: Positive = INF,
+    begin: Span = 0,
+    end: Length = INF,
     last_step: Fresh = -1,
     by_epoch: bool = True,
     verbose: Ignored = False,
@@ -298,8 +308,8 @@ def one_cycle_lr(
     div_factor: Positive = 25.0,
     final_div_factor: Positive = 1e4,
     three_phase: bool = False,
-    begin: NonNegative = 0,
-    end: Positive = INF,
+    begin: Span = 0,
+    end: Length = INF,
     last_step: Fresh = -1,
     by_epoch: bool = True,
     verbose: Ignored = False,

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from optlab.dialects.scheduling import check_paired, ignores, whole
+from optlab.dialects.scheduling import Length, Span, check_paired, ignores, whole
 from optlab.specs.binding import Binder
 from optlab.specs.calls import Call
 from optlab.specs.parameters import Count, Fraction, NonNegative, Positive, Rate
@@ -46,7 +46,7 @@ def constant_schedule(value: Rate) -> Schedule:
 
 @dialect(PATH + "polynomial_schedule")
 def polynomial_schedule(
-    init_value: Rate, end_value: Rate, power: float, transition_steps: NonNegative, transition_begin: NonNegative = 0
+    init_value: Rate, end_value: Rate, power: float, transition_steps: Span, transition_begin: Span = 0
 ) -> Schedule:
     """end + (init - end) * (1 - progress)^power. A transition of 0 steps stays at init_value for ever."""
     if not transition_steps:
@@ -58,9 +58,7 @@ def polynomial_schedule(
 
 
 @dialect(PATH + "linear_schedule")
-def linear_schedule(
-    init_value: Rate, end_value: Rate, transition_steps: NonNegative, transition_begin: NonNegative = 0
-) -> Schedule:
+def linear_schedule(init_value: Rate, end_value: Rate, transition_steps: Span, transition_begin: Span = 0) -> Schedule:
     """A straight line from init_value to end_value. A transition of 0 steps stays at init_value for ever."""
     return polynomial_schedule(init_value, end_value, 1.0, transition_steps, transition_begin)
 
@@ -81,9 +79,9 @@ def piecewise_constant_schedule(
 @dialect(PATH + "exponential_decay")
 def exponential_decay(
     init_value: Rate,
-    transition_steps: NonNegative,
+    transition_steps: Span,
     decay_rate: NonNegative,
-    transition_begin: NonNegative = 0,
+    transition_begin: Span = 0,
     staircase: bool = False,
     end_value: Rate | None = None,
 ) -> Schedule:
@@ -97,7 +95,7 @@ def exponential_decay(
 
 @dialect(PATH + "cosine_decay_schedule")
 def cosine_decay_schedule(
-    init_value: Rate, decay_steps: Positive, alpha: NonNegative = 0.0, exponent: float = 1.0
+    init_value: Rate, decay_steps: Length, alpha: NonNegative = 0.0, exponent: float = 1.0
 ) -> Schedule:
     """Half a cosine from init_value to alpha * init_value; torch's climbs again, and this one holds."""
     decay = Decay(init_value, alpha * init_value, decay_steps, Cosine() ** exponent)
@@ -118,12 +116,13 @@ def piecewise_interpolate_schedule(
     stretches = zip(pairwise(levels), pairwise((0, *boundaries)), strict=True)
     pieces = [Decay(start, end, last - first, shape) for (start, end), (first, last) in stretches]
     warmup = boundaries[0] if levels[1] > levels[0] else 0
-    return Schedule(Join((*pieces, Constant(levels[-1])), boundaries), horizon=whole(boundaries[-1]), warmup=warmup)
+    curve = Join((*pieces, Constant(levels[-1])), boundaries)
+    return Schedule(curve, horizon=whole(boundaries[-1]) or None, warmup=warmup)
 
 
 @dialect(PATH + "linear_onecycle_schedule")
 def linear_onecycle_schedule(
-    transition_steps: Positive,
+    transition_steps: Length,
     peak_value: Rate,
     pct_start: Fraction = 0.3,
     pct_final: Fraction = 0.85,
@@ -141,7 +140,7 @@ def linear_onecycle_schedule(
 
 @dialect(PATH + "cosine_onecycle_schedule")
 def cosine_onecycle_schedule(
-    transition_steps: Positive,
+    transition_steps: Length,
     peak_value: Rate,
     pct_start: Fraction = 0.3,
     div_factor: Positive = 25.0,
@@ -153,7 +152,7 @@ def cosine_onecycle_schedule(
 
 
 @dialect(PATH + "warmup_constant_schedule")
-def warmup_constant_schedule(init_value: Rate, peak_value: Rate, warmup_steps: NonNegative) -> Schedule:
+def warmup_constant_schedule(init_value: Rate, peak_value: Rate, warmup_steps: Span) -> Schedule:
     """A line up to peak_value, then flat. A warmup of 0 steps stays at init_value for ever."""
     if not warmup_steps:
         ignores("a warmup of 0 steps", peak_value=peak_value != init_value)
@@ -165,8 +164,8 @@ def warmup_constant_schedule(init_value: Rate, peak_value: Rate, warmup_steps: N
 def warmup_cosine_decay_schedule(
     init_value: Rate,
     peak_value: Rate,
-    warmup_steps: NonNegative,
-    decay_steps: Positive,
+    warmup_steps: Span,
+    decay_steps: Length,
     end_value: Rate = 0.0,
     exponent: float = 1.0,
 ) -> Schedule:
@@ -185,10 +184,10 @@ def warmup_cosine_decay_schedule(
 def warmup_exponential_decay_schedule(
     init_value: Rate,
     peak_value: Rate,
-    warmup_steps: NonNegative,
-    transition_steps: NonNegative,
+    warmup_steps: Span,
+    transition_steps: Span,
     decay_rate: NonNegative,
-    transition_begin: NonNegative = 0,
+    transition_begin: Span = 0,
     staircase: bool = False,
     end_value: Rate | None = None,
 ) -> Schedule:
@@ -210,7 +209,7 @@ def sgdr_schedule(cosine_kwargs: list[dict[str, Any]]) -> Schedule:
 
 
 @dialect(PATH + "join_schedules")
-def join_schedules(schedules: list[Schedule], boundaries: Sequence[NonNegative]) -> Schedule:
+def join_schedules(schedules: list[Schedule], boundaries: Sequence[Span]) -> Schedule:
     """Each schedule takes over at its boundary, with its own clock at 0."""
     check_paired(boundaries, schedules, "boundaries", "schedules")
     first, last, begin = schedules[0], schedules[-1], boundaries[-1] if boundaries else 0

@@ -8,6 +8,7 @@ import numpy as np
 
 from optlab.dialects.scheduling import (
     LastStep,
+    Length,
     Losses,
     ScaleMode,
     Shrink,
@@ -67,7 +68,7 @@ def _recursive(schedule: Schedule, edit: Edit, last_epoch: int) -> Schedule:
 @dialect(PATH + "NoamDecay")
 def noam_decay(
     d_model: Positive,
-    warmup_steps: Positive,
+    warmup_steps: Length,
     learning_rate: Rate = 1.0,
     last_epoch: LastStep = -1,
     verbose: Ignored = False,

@@ -5,7 +5,17 @@ from typing import Annotated, Any, Literal, Unpack
 
 import numpy as np
 
-from optlab.dialects.scheduling import Losses, Shrink, check_sorted, following, ignores, starting_from, whole
+from optlab.dialects.scheduling import (
+    Length,
+    Losses,
+    Shrink,
+    Span,
+    check_sorted,
+    following,
+    ignores,
+    starting_from,
+    whole,
+)
 from optlab.specs.notes import note
 from optlab.specs.parameters import BaseRate, Count, Ignored, NonNegative, Positive, Range, Rate, Refused
 from optlab.specs.registry import dialect
@@ -47,7 +57,7 @@ def _warmed_up(
         curve: Curve = Join((Ramp(start, peak, steps), decay if prefix else Shift(decay, -steps)), (steps,))
     else:
         curve = starting_from(peak, decay)  # nothing steps the scheduler before update 0
-    return Schedule(curve, horizon=None if horizon is None else whole(horizon + steps * prefix), warmup=steps)
+    return Schedule(curve, horizon=None if horizon is None else whole(horizon + steps * prefix) or None, warmup=steps)
 
 
 def _cycles(
@@ -68,12 +78,12 @@ def _cycles(
 @dialect(PATH + "CosineLRScheduler")
 def cosine(
     optimizer: BaseRate,
-    t_initial: Positive,
+    t_initial: Length,
     lr_min: Rate = 0.0,
     cycle_mul: Positive = 1.0,
     cycle_decay: NonNegative = 1.0,
     cycle_limit: Count = 1,
-    warmup_t: NonNegative = 0,
+    warmup_t: Span = 0,
     warmup_lr_init: Rate = 0.0,
     warmup_prefix: bool = False,
     t_in_epochs: bool = True,
@@ -97,13 +107,13 @@ def _bent(shape: Curve, power: float) -> Curve:
 @dialect(PATH + "PolyLRScheduler")
 def poly(
     optimizer: BaseRate,
-    t_initial: Positive,
+    t_initial: Length,
     power: float = 0.5,
     lr_min: Rate = 0.0,
     cycle_mul: Positive = 1.0,
     cycle_decay: NonNegative = 1.0,
     cycle_limit: Count = 1,
-    warmup_t: NonNegative = 0,
+    warmup_t: Span = 0,
     warmup_lr_init: Rate = 0.0,
     warmup_prefix: bool = False,
     t_in_epochs: bool = True,
@@ -123,14 +133,14 @@ def poly(
 @dialect(PATH + "TanhLRScheduler")
 def tanh(
     optimizer: BaseRate,
-    t_initial: Positive,
+    t_initial: Length,
     lb: float = -7.0,
     ub: float = 3.0,
     lr_min: Rate = 0.0,
     cycle_mul: Positive = 1.0,
     cycle_decay: NonNegative = 1.0,
     cycle_limit: Count = 1,
-    warmup_t: NonNegative = 0,
+    warmup_t: Span = 0,
     warmup_lr_init: Rate = 0.0,
     warmup_prefix: bool = False,
     t_in_epochs: bool = True,
@@ -151,9 +161,9 @@ def tanh(
 @dialect(PATH + "StepLRScheduler")
 def step(
     optimizer: BaseRate,
-    decay_t: Positive,
+    decay_t: Length,
     decay_rate: NonNegative = 1.0,
-    warmup_t: NonNegative = 0,
+    warmup_t: Span = 0,
     warmup_lr_init: Rate = 0.0,
     warmup_prefix: bool = True,
     t_in_epochs: bool = True,
@@ -171,9 +181,9 @@ def step(
 @dialect(PATH + "MultiStepLRScheduler")
 def multi_step(
     optimizer: BaseRate,
-    decay_t: list[NonNegative],
+    decay_t: list[Span],
     decay_rate: NonNegative = 1.0,
-    warmup_t: NonNegative = 0,
+    warmup_t: Span = 0,
     warmup_lr_init: Rate = 0.0,
     warmup_prefix: bool = True,
     t_in_epochs: bool = True,
@@ -185,7 +195,7 @@ def multi_step(
 ) -> Schedule:
     """Multiplied by decay_rate one step before each of decay_t, which count from the end of the warmup by default."""
     check_sorted(decay_t, "decay_t")
-    rates = tuple(optimizer * decay_rate**drops for drops in range(len(decay_t) + 1))
+    rates = tuple(optimizer * np.power(decay_rate, drops) for drops in range(len(decay_t) + 1))
     decay = Piecewise(tuple(milestone - 1 for milestone in decay_t), rates)
     return _warmed_up(decay, None, warmup_t, warmup_lr_init, optimizer, warmup_prefix)
 
@@ -193,16 +203,16 @@ def multi_step(
 @dialect(PATH + "WSDLRScheduler")
 def wsd(
     optimizer: BaseRate,
-    t_initial: Positive,
-    decay_t: Positive,
+    t_initial: Length,
+    decay_t: Length,
     lr_min: Rate = 0.0,
     stable_fn: Literal["constant", "rsqrt", "power"] = "constant",
-    stable_timescale: NonNegative | None = None,
+    stable_timescale: Span | None = None,
     stable_power: Positive = 0.5,
     decay_fn: DecayName | Formula = "1-sqrt",
     decay_power: Positive = 0.5,
     decay_ratio: Annotated[float, Range(0, 1, open_low=True, open_high=True)] = 0.1,
-    warmup_t: NonNegative = 0,
+    warmup_t: Span = 0,
     warmup_lr_init: Rate = 0.0,
     t_in_epochs: bool = True,
     noise_range_t: Noise = None,
@@ -275,9 +285,9 @@ def plateau(
 def create_scheduler_v2(
     optimizer: BaseRate,
     sched: Kind = "cosine",
-    num_epochs: Positive = 300,
-    decay_epochs: Positive | None = None,
-    decay_milestones: tuple[NonNegative, ...] = (90, 180, 270),
+    num_epochs: Length = 300,
+    decay_epochs: Length | None = None,
+    decay_milestones: tuple[Span, ...] = (90, 180, 270),
     cooldown_epochs: Count = 0,
     patience_epochs: Count = 10,
     decay_rate: NonNegative = 0.1,
@@ -294,7 +304,7 @@ def create_scheduler_v2(
     cycle_limit: Count = 1,
     k_decay: Positive = 1.0,
     decay_fn: DecayName | Formula | None = None,
-    stable_timescale: NonNegative | None = None,
+    stable_timescale: Span | None = None,
     plateau_mode: Literal["min", "max"] = "max",
     step_on_epochs: bool = True,
     updates_per_epoch: Count = 0,
@@ -307,8 +317,8 @@ def create_scheduler_v2(
     tick = 1 if step_on_epochs else updates_per_epoch
     length, warm = num_epochs * tick, warmup_epochs * tick
     ramp: dict[str, Any] = {"warmup_t": warm, "warmup_lr_init": warmup_lr}
-    prefixed = ramp | {"warmup_prefix": warmup_prefix}
-    cycles = prefixed | {
+    prefixed: dict[str, Any] = ramp | {"warmup_prefix": warmup_prefix}
+    cycles: dict[str, Any] = prefixed | {
         "lr_min": min_lr,
         "cycle_mul": cycle_mul,
         "cycle_decay": cycle_decay,
@@ -337,7 +347,7 @@ def create_scheduler_v2(
                 message = f"decay_epochs makes a decay of {fading} steps, out of {span:g} after the warmup. Change it."
                 raise SpecError(message, argument="decay_epochs")
             stable, shape = ("rsqrt", "linear") if sched == "rsqrt" else ("constant", "1-sqrt")
-            options = ramp | {"stable_fn": stable, "decay_fn": decay_fn or shape}
+            options: dict[str, Any] = ramp | {"stable_fn": stable, "decay_fn": decay_fn or shape}
             schedule = wsd(
                 optimizer,
                 span,
@@ -353,4 +363,4 @@ def create_scheduler_v2(
         horizon = length + warm * warmup_prefix
     else:
         horizon = (schedule.horizon or 0) + cooldown_epochs * tick
-    return replace(schedule, horizon=whole(horizon), unit="epoch" if step_on_epochs else "step")
+    return replace(schedule, horizon=whole(horizon) or None, unit="epoch" if step_on_epochs else "step")

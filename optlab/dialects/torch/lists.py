@@ -73,16 +73,15 @@ def curves_of(listed: Listed, rate: float) -> tuple[Curve, Curve | None]:
     _check_shared(listed)
     optimizer = _Optimizer(rate)
     built = optimizer.build(listed)
-    spells = list(_spells(built, 0, np.inf, ahead=0))
-    turns = [
-        replace(turn, opening=(0.0, optimizer.rate)) if turn.begin == 0 else turn
-        for turn, _ in spells
-        if turn.begin < turn.end
-    ]
-    if optimizer.momentum is None:
-        return solve(turns, optimizer.rate), None
+    spells = [(turn, momentum) for turn, momentum in _spells(built, 0, np.inf, ahead=0) if turn.begin < turn.end]
+    rates = _from_start([turn for turn, _ in spells], optimizer.rate)
     cycling = [replace(turn, edit=Overwrite(curve), opening=None) for turn, curve in spells if curve is not None]
-    return solve(turns, optimizer.rate), solve([turn for turn in cycling if turn.begin < turn.end], optimizer.momentum)
+    return rates, None if optimizer.momentum is None else _from_start(cycling, optimizer.momentum)
+
+
+def _from_start(turns: list[Turn], value: float) -> Curve:
+    """What the turns make of the value that the constructors left for update 0."""
+    return solve([replace(turn, opening=(0.0, value)) if turn.begin == 0 else turn for turn in turns], value)
 
 
 def _check_shared(listed: Listed) -> None:
@@ -90,6 +89,10 @@ def _check_shared(listed: Listed) -> None:
     cycles = [single.imposes for single in singles(listed) if single.imposes]
     if any(cycle != cycles[0] for cycle in cycles):
         message = "in torch, the OneCycleLRs in schedulers would all use the last one's rates. Give them the same."
+        raise SpecError(message, argument="schedulers")
+    cycling = [bool(single.imposes) for single in singles(listed) if single.momentum is not None]
+    if cycling != sorted(cycling):
+        message = "in torch, a CyclicLR replaces the momenta of an earlier OneCycleLR. Give one cycle_momentum=False."
         raise SpecError(message, argument="schedulers")
     lists = [member for member in (listed, *listed.members) if isinstance(member, Listed)]
     if lists[1:] and any(step % 1 for inner in lists for step in inner.milestones or ()):

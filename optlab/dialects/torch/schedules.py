@@ -10,7 +10,9 @@ import numpy as np
 from optlab.dialects.scheduling import (
     ANNEALING,
     LastStep,
+    Length,
     ScaleMode,
+    Span,
     StartFactor,
     Strategy,
     check_paired,
@@ -89,7 +91,7 @@ def step_lr(
 
 def at_milestones(milestones: Sequence[float], gamma: float) -> AtTicks:
     ignores("MultiStepLR", **{"a milestone that is not a whole number": any(step % 1 for step in milestones)})
-    return AtTicks.of({step: gamma**times for step, times in Counter(milestones).items()})
+    return AtTicks.of({step: np.power(gamma, times) for step, times in Counter(milestones).items()})
 
 
 def for_a_while(factor: float, steps: float) -> AtTicks:
@@ -103,7 +105,7 @@ def for_a_while(factor: float, steps: float) -> AtTicks:
 @dialect(PATH + "MultiStepLR")
 def multi_step_lr(
     optimizer: BaseRate,
-    milestones: Sequence[NonNegative],
+    milestones: Sequence[Span],
     gamma: NonNegative = 0.1,
     last_epoch: LastStep = -1,
     **old: Unpack[Retired],
@@ -117,7 +119,7 @@ def multi_step_lr(
 def constant_lr(
     optimizer: BaseRate,
     factor: Fraction = 1 / 3,
-    total_iters: NonNegative = 5,
+    total_iters: Span = 5,
     last_epoch: LastStep = -1,
     **old: Unpack[Retired],
 ) -> Schedule:
@@ -131,7 +133,7 @@ def linear_lr(
     optimizer: BaseRate,
     start_factor: StartFactor = 1 / 3,
     end_factor: Fraction = 1.0,
-    total_iters: NonNegative = 5,
+    total_iters: Span = 5,
     last_epoch: LastStep = -1,
     **old: Unpack[Retired],
 ) -> Schedule:
@@ -164,7 +166,7 @@ def polynomial_lr(
 
 @dialect(PATH + "CosineAnnealingLR")
 def cosine_annealing_lr(
-    optimizer: BaseRate, T_max: Positive, eta_min: Rate = 0.0, last_epoch: LastStep = -1, **old: Unpack[Retired]
+    optimizer: BaseRate, T_max: Length, eta_min: Rate = 0.0, last_epoch: LastStep = -1, **old: Unpack[Retired]
 ) -> Schedule:
     """eta_min + (rate - eta_min) * (1 + cos(pi n / T_max)) / 2. Past T_max it climbs again; optax's holds."""
     edit = Anneal(T_max, base=optimizer, floor=eta_min)
@@ -193,8 +195,8 @@ def cyclic_lr(
     optimizer: UnusedOptimizer,
     base_lr: PerGroup[Rate],
     max_lr: PerGroup[Rate],
-    step_size_up: Positive = 2000,
-    step_size_down: NonNegative | None = None,
+    step_size_up: Length = 2000,
+    step_size_down: Span | None = None,
     mode: str = "triangular",
     gamma: NonNegative = 1.0,
     scale_fn: Formula | None = None,
@@ -276,7 +278,7 @@ def swa_lr(
 def sequential_lr(
     optimizer: BaseRate,
     schedulers: list[Schedule],
-    milestones: Sequence[NonNegative],
+    milestones: Sequence[Span],
     last_epoch: LastStep = -1,
     **old: Unpack[Retired],
 ) -> Schedule:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Unpack
 
 import numpy as np
 
-from optlab.dialects.scheduling import LastStep, Losses, following, ignores, whole
+from optlab.dialects.scheduling import LastStep, Length, Losses, Span, following, ignores, whole
 from optlab.dialects.torch.shared import multiplier, reduce_lr_on_plateau
 from optlab.specs.binding import Binder
 from optlab.specs.calls import Call
@@ -80,14 +80,14 @@ def constant(optimizer: BaseRate, last_epoch: LastStep = -1) -> Schedule:
 
 
 @dialect(PATH + "get_constant_schedule_with_warmup")
-def constant_with_warmup(optimizer: BaseRate, num_warmup_steps: NonNegative, last_epoch: LastStep = -1) -> Schedule:
+def constant_with_warmup(optimizer: BaseRate, num_warmup_steps: Span, last_epoch: LastStep = -1) -> Schedule:
     """rate * min(n / num_warmup_steps, 1)."""
     return _warmed_up(optimizer, num_warmup_steps, Constant(1.0), last_epoch)
 
 
 @dialect(PATH + "get_linear_schedule_with_warmup")
 def linear(
-    optimizer: BaseRate, num_warmup_steps: NonNegative, num_training_steps: Positive, last_epoch: LastStep = -1
+    optimizer: BaseRate, num_warmup_steps: Span, num_training_steps: Length, last_epoch: LastStep = -1
 ) -> Schedule:
     """A line up, then a line down to 0 at num_training_steps, where it stays."""
     left = num_training_steps - num_warmup_steps
@@ -103,8 +103,8 @@ def _cosine(floor: float, warmup: float, total: float, waves: float) -> Curve:
 @dialect(PATH + "get_cosine_schedule_with_warmup")
 def cosine(
     optimizer: BaseRate,
-    num_warmup_steps: NonNegative,
-    num_training_steps: Positive,
+    num_warmup_steps: Span,
+    num_training_steps: Length,
     num_cycles: NonNegative = 0.5,
     last_epoch: LastStep = -1,
 ) -> Schedule:
@@ -116,8 +116,8 @@ def cosine(
 @dialect(PATH + "get_cosine_with_hard_restarts_schedule_with_warmup")
 def cosine_with_restarts(
     optimizer: BaseRate,
-    num_warmup_steps: NonNegative,
-    num_training_steps: Positive,
+    num_warmup_steps: Span,
+    num_training_steps: Length,
     num_cycles: Positive = 1,
     last_epoch: LastStep = -1,
 ) -> Schedule:
@@ -131,8 +131,8 @@ def cosine_with_restarts(
 @dialect(PATH + "get_polynomial_decay_schedule_with_warmup")
 def polynomial(
     optimizer: BaseRate,
-    num_warmup_steps: NonNegative,
-    num_training_steps: Positive,
+    num_warmup_steps: Span,
+    num_training_steps: Length,
     lr_end: Rate = 1e-7,
     power: float = 1.0,
     last_epoch: LastStep = -1,
@@ -146,7 +146,7 @@ def polynomial(
     if left == 0:
         message = "num_training_steps equals the warmup, and transformers then divides by 0. Make it longer."
         raise SpecError(message, argument="num_training_steps")
-    decay = Decay(1.0, lr_end / rate, left, Polynomial(power)) if left > 0 else Constant(lr_end / rate)
+    decay: Curve = Decay(1.0, lr_end / rate, left, Polynomial(power)) if left > 0 else Constant(lr_end / rate)
     if power <= 0 < left:  # such a power does not arrive by itself
         decay = Join((decay, Constant(lr_end / rate)), (np.floor(num_training_steps) + 1 - num_warmup_steps,))
     return _warmed_up(optimizer, num_warmup_steps, decay, last_epoch, num_training_steps)
@@ -154,7 +154,7 @@ def polynomial(
 
 @dialect(PATH + "get_inverse_sqrt_schedule")
 def inverse_sqrt(
-    optimizer: BaseRate, num_warmup_steps: NonNegative, timescale: Positive | None = None, last_epoch: LastStep = -1
+    optimizer: BaseRate, num_warmup_steps: Span, timescale: Length | None = None, last_epoch: LastStep = -1
 ) -> Schedule:
     """A line up, then rate / sqrt(1 + (n - warmup) / timescale). The timescale is the warmup, or 10,000 with none."""
     timescale = (num_warmup_steps or 10_000) if timescale is None else timescale
@@ -174,8 +174,8 @@ def _floor(rate: float, default_rate: float | None, min_lr: float | None, min_lr
 @dialect(PATH + "get_cosine_with_min_lr_schedule_with_warmup")
 def cosine_with_min_lr(
     optimizer: BaseRate,
-    num_warmup_steps: NonNegative,
-    num_training_steps: Positive,
+    num_warmup_steps: Span,
+    num_training_steps: Length,
     num_cycles: NonNegative = 0.5,
     last_epoch: LastStep = -1,
     min_lr: Rate | None = None,
@@ -192,8 +192,8 @@ def cosine_with_min_lr(
 @dialect(PATH + "get_cosine_with_min_lr_schedule_with_warmup_lr_rate")
 def cosine_warmup_with_min_lr(
     optimizer: BaseRate,
-    num_warmup_steps: NonNegative,
-    num_training_steps: Positive,
+    num_warmup_steps: Span,
+    num_training_steps: Length,
     num_cycles: NonNegative = 0.5,
     last_epoch: LastStep = -1,
     min_lr: Rate | None = None,
@@ -216,10 +216,10 @@ def cosine_warmup_with_min_lr(
 @dialect(PATH + "get_wsd_schedule")
 def wsd(
     optimizer: BaseRate,
-    num_warmup_steps: NonNegative,
-    num_decay_steps: NonNegative,
-    num_training_steps: Positive | None = None,
-    num_stable_steps: NonNegative | None = None,
+    num_warmup_steps: Span,
+    num_decay_steps: Span,
+    num_training_steps: Length | None = None,
+    num_stable_steps: Span | None = None,
     warmup_type: Shape = "linear",
     decay_type: Shape = "cosine",
     min_lr_ratio: Fraction = 0,
@@ -290,8 +290,8 @@ def greedy(
 def get_scheduler(
     name: str,
     optimizer: BaseRate,
-    num_warmup_steps: NonNegative | None = None,
-    num_training_steps: Positive | None = None,
+    num_warmup_steps: Span | None = None,
+    num_training_steps: Length | None = None,
     scheduler_specific_kwargs: Mapping[str, Any] | None = None,
     *,
     default_rate: DefaultRate = None,
@@ -314,11 +314,14 @@ def get_scheduler(
     if "num_warmup_steps" not in given:
         ignores(f"the scheduler {name!r}", num_warmup_steps=num_warmup_steps)
     request = replace(Request("schedule", lr=optimizer, default_rate=default_rate), **losses)
+    binder = Binder(request)
     try:
-        schedule: Schedule = Binder(request).bind(Call(entry.name).given(**given))
+        schedule: Schedule = binder.bind(Call(entry.name).given(**given))
     except SpecError as error:
         error.argument = error.argument if error.argument.startswith("num_") else "scheduler_specific_kwargs"
         raise
+    if binder.groups > 1:
+        raise SpecError(f"scheduler_specific_kwargs has a value for each group. Call {entry.short} itself.")
     if schedule.horizon is None and num_training_steps is not None:
         return replace(schedule, horizon=whole(num_training_steps))
     return schedule
