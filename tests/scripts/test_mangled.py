@@ -13,6 +13,7 @@ from scripts.test_scripts import CURVES
 
 TEXTS = ["\n".join(map(textwrap.dedent, row.values[0])) for row in CURVES]
 TEXTS += [HEAD + textwrap.dedent(program) for program in PROGRAMS.values()]
+TEXTS = [text for text in TEXTS if "f'" not in text and 'f"' not in text]  # their parts cannot be swapped
 NODES = [node for text in TEXTS for node in ast.walk(ast.parse(text))]
 
 
@@ -20,7 +21,7 @@ def mangled(dice):
     tree = ast.parse(dice.choice(TEXTS))
     for _ in range(dice.randint(1, 3)):
         kind = dice.choice([ast.expr, ast.expr, ast.stmt])
-        victim = dice.choice([node for node in ast.walk(tree) if isinstance(node, kind)])
+        victim = dice.choice([node for node in ast.walk(tree) if isinstance(node, kind)] or [ast.Pass()])
         donor = copy.deepcopy(dice.choice([node for node in NODES if isinstance(node, kind)]))
         victim.__class__, victim.__dict__ = type(donor), vars(donor)
     return ast.unparse(tree)

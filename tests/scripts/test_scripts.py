@@ -27,7 +27,8 @@ def script(tmp_path):
     return write
 
 
-def row(name, *parts, rates=HALVES, unit="step", steps=..., note="", **options):
+def row(name, *parts, rates=HALVES, unit="step", steps=..., note="", given_steps=None, **options):
+    options |= {"steps": given_steps}
     return pytest.param(parts, options, rates, unit, steps, note, id=name)
 
 
@@ -38,6 +39,7 @@ CURVES = [
     row("no-loop", HALVING, note="no loop steps"),
     row("epoch-out-of-sight", HALVING, "for epoch in range(9):\n fit(model, optimizer)\n scheduler.step()", unit="epoch", steps=9, note="out of sight"),
     row("epoch-by-name", HALVING, "for epoch in range(9):\n ...\n scheduler.step()", unit="epoch", steps=9),
+    row("epoch-by-its-call", HALVING, "for e in range(9):\n train(model, loader, optimizer)\n scheduler.step()", unit="epoch", steps=9),
     row("step-by-name", HALVING, "for step in range(9):\n train_step(optimizer)\n scheduler.step()", steps=9),
     row("full-batch-epochs-are-updates", HALVING, "for epoch in range(9):\n optimizer.step()\n scheduler.step()", steps=9),
     row("stepped-first", HALVING, "for i in range(9):\n scheduler.step()\n optimizer.step()", rates=HALVES[1:]),
@@ -190,6 +192,27 @@ CURVES = [
     row("lambdas-bind-late", SGD, "LambdaLR(optimizer, [lambda n: k ** (n // 2) for k in (0.1, 0.5)][0])"),
     row("nothing-to-catch-up", HALVING, "for _ in range(0):\n scheduler.step()", BATCHES),
     row("objects-made-in-the-loop", HALVING, BATCHES + "  meter = Meter()\n  meter.count = 1\n  batch.x.y = 2"),
+    row("length-worked-out-twice", SGD, """
+        from transformers import get_scheduler
+        accumulation, epochs, limit, done = 1, 2, None, 0
+        per_epoch = math.ceil(len(loader) / accumulation)
+        if limit is None:
+            limit = epochs * per_epoch
+        scheduler = get_scheduler(name="linear", optimizer=optimizer, num_warmup_steps=0, num_training_steps=limit)
+        optimizer, loader, scheduler = Accelerator().prepare(optimizer, loader, scheduler)
+        for epoch in range(math.ceil(limit / per_epoch)):
+            for i, batch in enumerate(loader):
+                if i % accumulation == 0 or i == len(loader) - 1:
+                    optimizer.step()
+                    scheduler.step()
+                    done += 1
+                if done >= limit:
+                    break""", steps_per_epoch=2, rates=[1, 0.75, 0.5, 0.25], steps=4),
+    row("length-from-the-run", SGD, "scheduler = StepLR(optimizer, len(loader), 0.5)", BATCHES, steps=6, given_steps=6),
+    row("timm", SGD, """
+        from timm.scheduler import StepLRScheduler
+        scheduler = StepLRScheduler(optimizer, decay_t=2, decay_rate=0.5)""", EPOCHS.replace("scheduler.step()", "scheduler.step(epoch + 1)"), unit="epoch", steps=6),
+    row("given-to-a-trainer", HALVING, "from transformers import Trainer, TrainingArguments\nTrainer(model, TrainingArguments('out'), optimizers=(optimizer, scheduler))"),
     row("optax", """
         import optax
         rate = optax.exponential_decay(1.0, 2, 0.5, staircase=True)
@@ -245,6 +268,8 @@ REFUSALS = [
     refusal("in-place", "in place", SGD, "for i in range(9):\n optimizer.param_groups[0]['lr'].fill_(i)\n optimizer.step()"),
     refusal("two-phases", "several places", SGD, "for epoch in range(3):\n train(optimizer)\nfor epoch in range(3):\n optimizer.param_groups[0]['lr'] = epoch\n train(optimizer)"),
     refusal("world-size", "--processes", "import torch\ntorch.optim.SGD(p, torch.distributed.get_world_size())"),
+    refusal("text-for-a-rate", "must be a number", SGD, "for i in range(9):\n optimizer.param_groups[0]['lr'] = '1e-3'\n optimizer.step()"),
+    refusal("lost-method", "decay sets the rate", SGD, "class A:\n def decay(self):\n  optimizer.param_groups[0]['lr'] = 0\nfor epoch in range(9):\n registry['A'].decay()"),
     refusal("a-hook", "hook sets the rate", SGD, "def hook(i):\n optimizer.param_groups[0]['lr'] = i\nengine.on_start(hook)"),
     refusal("keras-plateau", "ReduceLROnPlateau", "import keras\nkeras.optimizers.Adam()\nmodel.fit(callbacks=[keras.callbacks.ReduceLROnPlateau()])"),
     refusal("keras-assign", "assign", "import keras\nopt = keras.optimizers.Adam()\nopt.learning_rate.assign(0.1)"),

@@ -179,7 +179,10 @@ class Reading:
                 if isinstance(event.value, Unknown) and not isinstance(event.value, Thing) and event.value.names:
                     known(event.value, "the scheduler", event.place)
                 raise SpecError(f"{event.text}, so the curve is not known. {GIVE_THE_CALL}", place=event.place)
-        for function in entries.unread_setters(self.script):
+        self.refuse_unread(entries.handed_out(self.script))
+
+    def refuse_unread(self, functions: list[Function]) -> None:
+        for function in (f for f in functions if f.node not in self.script.entered and syntax.sets_rate(f.node)):
             place = f"{function.file}:{function.node.lineno}"
             raise SpecError(f"{function.text} sets the rate, and optlab cannot see when. {GIVE_THE_CALL}", place=place)
 

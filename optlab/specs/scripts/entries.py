@@ -61,8 +61,8 @@ def _declare(script: Script, value: Any, settings: dict[Any, Any]) -> None:
         script.record("doubt", text="configure_optimizers returns something that optlab cannot see", value=value)
 
 
-def unread_setters(script: Script) -> list[Function]:
-    """Functions that set the rate, and that code out of sight may call."""
+def handed_out(script: Script) -> list[Function]:
+    """The functions that code out of sight may call."""
     handed = [event.target for event in script.events if event.kind == "handed"]
     handed += [i for i in script.instances if i.kind and any("Trainer" in b.path for b in i.kind.foreign_bases)]
     functions = [f for f in script.functions if set(f.decorators) - {"no_grad", "staticmethod", "classmethod"}]
@@ -70,7 +70,7 @@ def unread_setters(script: Script) -> list[Function]:
         kinds = thing.kind.lineage if isinstance(thing, Record) and thing.kind else []
         members = leaves([getattr(thing, "function", thing), *(list(kind.attributes.values()) for kind in kinds)])
         functions += [member for member in members if isinstance(member, Function)]
-    return [f for f in functions if f.node not in script.entered and syntax.sets_rate(f.node)]
+    return functions
 
 
 def _counter_of(function: Function) -> str | None:

@@ -116,7 +116,7 @@ class Expressions(Machine):
             return self.attribute(items, index)
         if isinstance(items, dict) and isinstance(index, str | int) and index in items:
             return self.load(items, index)
-        if isinstance(items, Unknown) and is_symbolic(index):
+        if isinstance(items, Unknown) and (is_symbolic(index) or (self.loops and isinstance(index, Unknown))):
             return Unknown(self.text(node), reason=f"`{self.text(node)}` looks in a table that optlab cannot work out.")
         if isinstance(items, Unknown):
             return Thing(self.text(node), call=Call("", (Argument(items),)))

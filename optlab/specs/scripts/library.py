@@ -65,7 +65,7 @@ def attribute(script: Expressions, owner: Thing, name: str) -> Any:
     """What is known of an object from outside the script."""
     made_by = owner.call.name if owner.call else ""
     if made_by.endswith("Accelerator") and name == "num_processes":
-        return _processes(script)
+        return processes(script)
     if (
         made_by.endswith(("Arguments", "Config", "Trainer", "DataLoader"))
         and owner.call
@@ -81,12 +81,12 @@ def attribute(script: Expressions, owner: Thing, name: str) -> Any:
 def _world_size(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     if function.short == "is_available":
         return True
-    if not (processes := script.request.processes):
+    if not (count := script.request.processes):
         return Unknown("the world size", reason="it needs the number of processes. Give it with --processes N.")
-    return function.short == "is_initialized" or processes
+    return function.short == "is_initialized" or count
 
 
-def _processes(script: Expressions) -> int:
+def processes(script: Expressions) -> int:
     if not script.request.processes:
         script.assume("taken to run in one process; give the number with --processes")
     return script.request.processes or 1

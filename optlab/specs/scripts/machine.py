@@ -145,6 +145,8 @@ class Machine(Reader):
     def _merged(self, test: Any, text: str, a: Any, b: Any, optional: bool) -> Any:
         if same(a, b) or (optional and (a is MISSING or b is MISSING)):
             return b if a is MISSING else a
+        if isinstance(a, dict) and isinstance(b, dict) and (a | b).keys() <= {"fused", "foreach"}:
+            return {}  # they choose a kernel, and change no rule
         if a is True and b is False:
             return test
         reason = f"it depends on `{text}` ({self.here}) in a way that optlab does not follow."

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from optlab.specs.calls import Argument, Call, Recipe, Unknown, leaves
 from optlab.specs.notes import note
+from optlab.specs.operations import is_term
 from optlab.specs.overrides import Gaps
 from optlab.specs.scripts import entries, watching
 from optlab.specs.scripts.library import argument
@@ -16,7 +17,7 @@ from optlab.specs.scripts.terms import folded, slope, variables
 from optlab.specs.scripts.timeline import GIVE_THE_CALL, SAY_THE_CLOCK, UPDATE, Timeline, known
 from optlab.specs.scripts.values import Event, Function, Guard, Loop, Thing, same
 from optlab_schedules import Schedule
-from optlab_schedules.errors import SpecError
+from optlab_schedules.errors import SpecError, brief
 from optlab_schedules.formulas import Formula, Variable
 
 if TYPE_CHECKING:
@@ -147,7 +148,7 @@ class Run:
         for event in self.events("group"):
             if self.request.kind != "schedule" or self.schedulers:
                 raise SpecError(f"`{event.text}` changes a parameter group. {GIVE_THE_CALL}", place=event.place)
-        return self.call
+        return spelt_out(self.call) if self.call and self.request.kind != "schedule" else self.call
 
     def _account_for_unseen(self, has_schedule: bool) -> None:
         for event in self.events("handed", self.optimizer):
@@ -160,6 +161,8 @@ class Run:
                 note(f"{event.place}: {event.text} is out of sight, and is taken to leave the rate alone")
         if not has_schedule and self.call:
             spelt_out(self.call)
+            if not self.events("update", self.optimizer):  # the training is out of sight, and may call anything
+                self.reading.refuse_unread(self.reading.script.functions)
 
     def _trainers_lengths(self) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -272,6 +275,8 @@ class Run:
         return self._of_terms(replace(recipe, unit=unit), terms, name, "lr" in main.uses)
 
     def _of_terms(self, recipe: Recipe, terms: list[Any], name: str, uses_lr: bool) -> Recipe:
+        for term in (term for term in terms if not is_term(term)):
+            raise SpecError(f"the rate is set to {brief(repr(term))}, but must be a number.")
         formulas = [Formula((UPDATE.name,), term, (None,), name) for term in terms]
         schedule: Any = formulas[0]
         if any(not same(term, terms[0]) for term in terms):

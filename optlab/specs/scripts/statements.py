@@ -70,7 +70,11 @@ class Script(Expressions):
                     return None if jumped is True else self._unless(flag, partial(self.run, body[i:]))
             self.here, self.work = self.place(statement), self.work + 1
             self.check_work()
-            getattr(self, f"run_{type(statement).__name__}", lambda _: None)(statement)
+            try:
+                getattr(self, f"run_{type(statement).__name__}", lambda _: None)(statement)
+            except (ArithmeticError, TypeError, ValueError, LookupError, AttributeError) as error:
+                self.check_work()
+                self.record("doubt", text=f"optlab cannot follow this line ({error})")
             if not self.depth:
                 self.uses.clear()
         return None

@@ -63,9 +63,15 @@ class Timeline:
         self._hits = 0
 
     def _counts_epochs(self, loop: Loop) -> bool:
-        if re.search(r"^\W*(\w*(step|iter|batch)\w*|it)\b", loop.header) or loop.source:
+        """With the updates out of sight, names must tell: the counter's first, then that of the call that trains."""
+        counter, callee = loop.header.lower().partition(" in ")[0], self.main.text.lower()
+        if "epoch" in counter:
+            return True
+        if loop.source or re.search(r"step|iter|batch|\bit\b", counter):
             return False
-        return bool(re.search(r"epoch", f"{loop.header} {self.main.text}", re.IGNORECASE))
+        if "epoch" in f"{loop.header.lower()} {callee}":
+            return True
+        return bool(re.search(r"train|fit", callee)) and not re.search(r"step|iter|batch", f"{loop.header} {callee}")
 
     def within(self, event: Event) -> Context:
         """The loops and guards around an event, from the run's outermost loop inwards."""
@@ -178,7 +184,8 @@ class Timeline:
                 limits.append(first + (not self.precedes(event)))
         if not limits:
             fix = f"the loop over `{loop.header}` has no length that optlab can see. {GIVE_THE_CALL}"
-            known(loop.length or Unknown(loop.header, reason=fix), "the rate", self.place)
+            cause = loop.length if isinstance(loop.length, Unknown) else Unknown(loop.header, reason=fix)
+            raise Gaps(gap(cause, "the rate", self.place))
         return min(limits)
 
     @property

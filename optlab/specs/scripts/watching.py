@@ -12,7 +12,7 @@ from optlab.specs.calls import Argument, Call, Unknown, leaves
 from optlab.specs.operations import Vector, is_symbolic, operate
 from optlab.specs.parameters import Role as Mark
 from optlab.specs.reader import merged_unknown
-from optlab.specs.scripts.library import argument, handles, listed, values
+from optlab.specs.scripts.library import argument, handles, listed, processes, values
 from optlab.specs.scripts.machine import MISSING
 from optlab.specs.scripts.values import CHANGED, Function, Guard, Partial, Record, Role, Table, Thing, same
 from optlab.specs.signatures import REQUIRED
@@ -138,7 +138,7 @@ def _give_groups(script: Expressions, optimizer: Thing, given: Call) -> None:
     for settings in params if is_groups(params) else [{"params": params}]:
         groups.append(group := script.born({"params": None, **settings}))
         script.store(group, "lr", settings.get("lr", rate.value), rate.uses | script.uses_of(settings, "lr"))
-    optimizer.attributes |= {"param_groups": groups, "#rates": tuple(group["lr"] for group in groups)}
+    optimizer.attributes |= {"#groups": groups, "#rates": tuple(group["lr"] for group in groups)}
 
 
 def _matched(given: Call, entry: registry.Entry) -> dict[str, Argument]:
@@ -150,14 +150,14 @@ def _matched(given: Call, entry: registry.Entry) -> dict[str, Argument]:
 
 def groups_of(script: Expressions, thing: Thing) -> list[Table]:
     """Whatever has parameter groups is an optimizer, wherever it came from."""
-    if "param_groups" not in thing.attributes:
+    if "#groups" not in thing.attributes:
         keywords = thing.call.keywords if thing.call else {}
         written = next((keywords[name].value for name in _RATES if name in keywords), Unknown("lr", ("lr",)))
         rate = written if script.request.lr is None else script.request.lr
-        thing.attributes |= {"param_groups": [{"params": None, "lr": rate}], "#rates": (rate,)}
+        thing.attributes |= {"#groups": [{"params": None, "lr": rate}], "#rates": (rate,)}
         thing.role = "optimizer"
         script.optimizers.append(thing)
-    return list(thing.attributes["param_groups"])
+    return list(thing.attributes["#groups"])
 
 
 def extend(script: Expressions, instance: Record, given: Call) -> None:
@@ -264,7 +264,8 @@ def _clip(script: Expressions, function: Thing, given: Call, node: ast.Call) -> 
 @handles(r".*\.(prepare|amp\.initialize|DistributedOptimizer|LossScaleOptimizer|setup_optimizers|setup)")
 def _wrap(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     things = values(given)
-    if function.short == "prepare" and (maker := getattr(function.owner, "call", None)):
+    if function.short == "prepare":
+        maker = getattr(function.owner, "call", None) or Call("")
         accumulation = argument(maker, None, "gradient_accumulation_steps", 1)
         together = argument(maker, None, "step_scheduler_with_optimizer", True) is True
         for thing in (thing for thing in held(given) if thing.role):
@@ -272,7 +273,7 @@ def _wrap(script: Expressions, function: Thing, given: Call, node: ast.Call) -> 
                 reason = "Accelerate's gradient accumulation decides which rounds update, which optlab does not follow."
                 thing.attributes["#accumulation"] = Unknown("accumulation", reason=reason)
             if thing.role == "scheduler" and together and argument(maker, None, "split_batches") is not True:
-                thing.attributes["#ticks"] = script.attribute(function.owner, "num_processes")
+                thing.attributes["#ticks"] = processes(script)
         if (script.request.processes or 1) > 1:
             things = [_shard(script, thing) for thing in things]
     if not any(thing.role for thing in held(given)) and function.short != "prepare":
@@ -309,7 +310,7 @@ def written(script: Expressions, owner: Any, key: Any, given: Argument, text: st
     elif isinstance(owner, Record) and owner.scheduler and key in ("last_epoch", "base_lrs"):
         script.record("doubt", owner.scheduler, f"`{text}` is set directly")
     elif isinstance(owner, dict):
-        is_group = any(owner is group for o in script.optimizers for group in o.attributes["param_groups"])
+        is_group = any(owner is group for o in script.optimizers for group in o.attributes["#groups"])
         if is_group and key != "lr" and (script.request.kind != "schedule" or key == "initial_lr"):
             script.record("group", text=text, value=key)
     elif key in _RATES and isinstance(owner, Unknown) and re.search(r"group|hyperparams|^an item", owner.text):
