@@ -79,8 +79,10 @@ def match(
     A log is a file, a run's folder, or a pair of steps and rates.
     """
     if log is None:
-        spec, log = None, spec  # type: ignore[assignment]
+        spec, log = None, spec
     source = spec if isinstance(spec, Schedule | None) else Source.of(spec)  # type: ignore[arg-type]
+    if isinstance(source, Schedule):  # it is built already, and can take no other rate
+        source = replace(source, notes=tuple(map(str, source.notes)))
     if isinstance(log, tuple) and len(log) == 2:
         log = Log.of(*log)
     rows = log if isinstance(log, Log) else read_log(log, column, step_column)  # type: ignore[arg-type]

@@ -50,4 +50,5 @@ def _read(path: Path | None, name: str, choice: Choice) -> Table:
         )
     if not text.strip():
         raise SpecError("it is empty. Has the run logged anything yet?")
-    return (json_files if _JSON.search(text, 0, 4096) else csv_files).read(text, name, choice)
+    read = json_files.read if _JSON.search(text, 0, 4096) else csv_files.read
+    return read(text, name, choice)

@@ -3,15 +3,15 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from optlab.logs.table import Choice, Labels, Table, is_label
+from optlab.logs.table import Choice, Labels, Table, is_label, length_in
 from optlab_schedules.curves import Array
 from optlab_schedules.errors import SpecError, brief
-from optlab_schedules.schedule import MAX_STEP
 
 MAX_COLUMNS = 10_000
 MAX_NESTING = 8
@@ -47,8 +47,8 @@ def _rows(text: str, name: str, table: Table) -> Any:
         raise _invalid(error, f"{name}:{error.lineno}") from None
     if not isinstance(document, dict):
         return document
-    if type(length := document.get("max_steps")) is int and 0 < length <= MAX_STEP:
-        table.length = length
+    if "log_history" in document:
+        table.length = length_in(_numbers([document.get("max_steps")], "max_steps"))
     if document and all(isinstance(column, list) for column in document.values()) and "log_history" not in document:
         return [dict(zip(document, row, strict=True)) for row in zip(*document.values(), strict=False)]
     return document.get("log_history", [document])
@@ -59,6 +59,8 @@ def _invalid(error: json.JSONDecodeError, place: str) -> SpecError:
 
 
 def _json_lines(lines: list[str], name: str, table: Table) -> list[Any]:
+    with suppress(json.JSONDecodeError):  # in one call, which is twice as quick
+        return list(json.loads(f"[{','.join(filter(None, lines))}]"))
     rows: list[Any] = []
     decode = json.JSONDecoder().decode
     for number, line in enumerate(lines, 1):

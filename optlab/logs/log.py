@@ -44,8 +44,6 @@ class Log:
             raise SpecError("a log's steps and rates must be numbers.") from None
         if n.ndim != 1 or n.shape != lr.shape or not n.size:
             raise SpecError(f"a log needs one rate for each step, not shapes {n.shape} and {lr.shape}.")
-        for step in n[~((n >= 0) & (n <= MAX_STEP) & (n == np.floor(n)))][:1]:
-            raise SpecError(f"a step is a whole number from 0, not {step:g}. Name the right column with --step-column.")
         order = in_order(n)
         n, lr, notes = n[order], lr[order], []
         if (back := np.flatnonzero(np.diff(n) < 0)).size:
@@ -104,6 +102,8 @@ class Log:
 
 def in_order(steps: Array) -> Array:
     """The rows as they were written, where a spreadsheet has turned them round or sorted them by something else."""
+    for step in steps[~((steps >= 0) & (steps <= MAX_STEP) & (steps == np.floor(steps)))][:1]:
+        raise SpecError(f"a step is a whole number from 0, not {step:g}. Fix it, or name another with --step-column.")
     back = np.count_nonzero(np.diff(steps) < 0)
     is_shuffled = back > 0.25 * np.count_nonzero(np.diff(steps)) and len(np.unique(steps)) > 0.6 * len(steps)
     return np.argsort(steps, kind="stable") if is_shuffled or (np.diff(steps) <= 0).all() else np.arange(len(steps))

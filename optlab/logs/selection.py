@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from optlab.logs.log import Log, in_order
-from optlab.logs.table import LENGTHS, STEPS, TAGS, Choice, Table, answers_to, is_rate, leaf
+from optlab.logs.table import LENGTHS, STEPS, TAGS, Choice, Table, answers_to, is_rate, leaf, length_in
 from optlab_schedules.curves import Array
 from optlab_schedules.errors import SpecError, brief
 from optlab_schedules.schedule import MAX_STEP
@@ -32,6 +32,8 @@ def select(table: Table, name: str, choice: Choice) -> Log:
     steps, rates = _pairs(table, counter, series[picked])
     log = Log.of(*_one_run(steps, rates, picked, attempt))
     notes = [*table.notes, *log.notes]
+    if stray := table.numbers[series[picked].column][series[picked].rows].count() - len(steps):
+        notes.append(f"{stray} row(s) have a rate and no step, and are left out")
     if counter is None:
         notes.append("the log has no step column, so each row is taken for one update")
     elif leaf(counter) == "_step" or (counter == "Step" and any(n.endswith("__MIN") for n in table.names)):
@@ -94,7 +96,11 @@ def _pick(series: dict[str, Series], wanted: str, table: Table) -> str:
         return found[0]
     if found:
         raise SpecError(f"it has {len(found)} rates. Pick one with --column:{_listing(found)}")
-    if empty := [name for name in table.numbers if (answers_to(name, wanted) if wanted else is_rate(name))]:
+    if empty := [
+        name
+        for name in table.numbers
+        if (answers_to(name, wanted) if wanted else is_rate(name) or leaf(name) == "value")
+    ]:
         raise SpecError(f"its column {brief(empty[0])} has no values. Has the run logged a rate yet?")
     missing = f"it has no column {brief(wanted)}" if wanted else "no column is named like a learning rate"
     raise SpecError(f"{missing}. Pick one with --column:{_listing(rates or table.names)}")
@@ -143,10 +149,8 @@ def _one_run(steps: Array, rates: Array, name: str, attempt: str | None) -> tupl
 
 
 def _length(table: Table, rows: Array) -> int | None:
-    for name, values in table.numbers.items():
-        if leaf(name) in LENGTHS and (given := values[rows].compressed()).size and 1 <= given[-1] <= MAX_STEP:
-            return int(given[-1])
-    return None
+    lengths = (length_in(values[rows]) for name, values in table.numbers.items() if leaf(name) in LENGTHS)
+    return next(filter(None, lengths), None)
 
 
 def _epoch_lengths(steps: Array, epochs: Array) -> range:

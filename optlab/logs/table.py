@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from optlab_schedules.curves import Array
+from optlab_schedules.schedule import MAX_STEP
 
 STEPS = (
     *("global_step", "current_steps", "num_updates", "update", "updates", "step", "steps", "iteration", "iter"),
@@ -48,6 +49,11 @@ def is_rate(name: str) -> bool:
 
 def is_label(name: str) -> bool:
     return leaf(name) in (*RUNS, *TAGS)
+
+
+def length_in(values: Array) -> int | None:
+    """The last of a column of run lengths, in which -1 and 0 stand for none."""
+    return next((int(length) for length in values.compressed()[-1:] if 1 <= length <= MAX_STEP), None)
 
 
 class Choice(NamedTuple):

@@ -119,7 +119,19 @@ HEALTHY = {
     "range-test": ("torch.ExponentialLR(optimizer, 1.05)", 100),
 }
 # fmt: on
-OWN = ["constant", "linear", "polynomial", "cosine", "exponential", "step", "inverse_sqrt", "wsd", "one_cycle", "restarts", "cyclic"]
+OWN = [
+    "constant",
+    "linear",
+    "polynomial",
+    "cosine",
+    "exponential",
+    "step",
+    "inverse_sqrt",
+    "wsd",
+    "one_cycle",
+    "restarts",
+    "cyclic",
+]
 
 
 @pytest.mark.parametrize(("spec", "steps", "kind", "step"), rows(FAULTY))

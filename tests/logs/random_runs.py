@@ -63,7 +63,8 @@ def member(family, rng):
     return spec, lr, total
 
 
-FAMILIES = ["constant", "linear", "cosine", "polynomial", "exponential", "inverse_sqrt", "steps", "wsd", "one_cycle", "three_phase", "restarts"]
+FAMILIES = ["constant", "linear", "cosine", "polynomial", "exponential", "inverse_sqrt", "steps", "wsd"]
+FAMILIES += ["one_cycle", "three_phase", "restarts"]
 
 
 def logged(spec, lr, total, rng):

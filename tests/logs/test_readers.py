@@ -24,7 +24,7 @@ def json_lines(row):
 PLAIN = lines("step,lr", "{s},{r}")
 HISTORY = [{"step": s, "learning_rate": r} for s, r in ROWS] + [{"step": 1500, "eval_loss": 1.0}]
 SAME = {
-    "trainer-state": json.dumps({"max_steps": 2000, "log_history": HISTORY}, indent=2),
+    "trainer-state": json.dumps({"max_steps": 2000.0, "log_history": HISTORY}, indent=2),
     "list-of-rows": json.dumps(HISTORY),
     "object-of-columns": json.dumps({"step": [500, 1000, 1500], "lr": [0.5, 0.25, 0.125]}),
     "llama-factory": json_lines(lambda s, r: {"current_steps": s, "total_steps": 2000, "lr": r}),

@@ -60,6 +60,9 @@ class Fit:
     def solved(self, fixed: Collection[str] = ()) -> Fit:
         """By least squares; and then, if it is near, into the bounds that the log's rounding leaves."""
         fit = self._least_squares(fixed, 0)
+        if fit.values.get("end", 0) < 0:
+            fixed = [*fixed, "end"]
+            fit = replace(fit, values={**fit.values, "end": 0.0})._least_squares(fixed, 0)
         within_reach = EXACT < fit.misfit < np.inf and fit.cost < 2 * len(self.log) and self.log.rounding.words
         return min(fit, fit._least_squares(fixed, 0.98), key=lambda f: f.misfit) if within_reach else fit
 

@@ -1,8 +1,11 @@
 """Rates that are no rates, and faults of shape: in the warmup, at a seam, and past the end of a decay."""
 
+from functools import partial
+from operator import lt
+
 import numpy as np
 
-from optlab_schedules.curves import Constant, Undefined
+from optlab_schedules.curves import Array, Constant, Undefined
 from optlab_schedules.findings.lengths import too_short
 from optlab_schedules.findings.structure import active, head_start, outline, repeats, seam
 from optlab_schedules.findings.survey import Finding, Survey, leading, percent
@@ -18,10 +21,10 @@ REBOUND = 0.01
 
 
 def invalid_rate(run: Survey) -> Finding | None:
-    def valid(rate: float) -> bool:
+    def valid(rate: Array) -> Array:
         return (rate >= -1e-6 * run.peak) & (rate < ABSURD_RATE)  # sound arguments can end a hair below 0
 
-    good = leading(np.asarray(valid(run.rates)))
+    good = leading(valid(run.rates))
     if good == len(run.n):
         message = "the rate is 0 throughout, so the run does nothing. Look for a rate, a factor or a length of 0."
         return None if run.peak else Finding("invalid-rate", 0, message)
@@ -124,7 +127,7 @@ def rebound(run: Survey) -> Finding | None:
         fall, rise = moves[turn], moves[turn + 1]
         step = run.extreme(run.n[fall : rise + 2], run.rates[fall : rise + 2], -1)
         low = run.at(step)
-        leaves = run.first(lambda rate, low=low: rate > low, step, run.n[rise + 1])
+        leaves = run.first(partial(lt, low), step, run.n[rise + 1])
         summit = moves[turn + leading(rising[turn + 1 :])] + 1
         if run.rates[summit] - low <= REBOUND * run.peak or repeats(run.curve, leaves):
             continue

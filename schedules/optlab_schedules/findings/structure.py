@@ -47,7 +47,7 @@ def repeats(curve: Curve, n: float) -> bool:
     """Whether the curve is, at step `n`, one that is meant to go up and down."""
     for part, step in active(curve, n):
         match part:
-            case Repeat() | Stretch() | Join(declared=True):
+            case Repeat() | Stretch():
                 return True
             case Decay(length=length, shape=Cosine(waves)) if waves > 0.5 and step <= length:
                 return True
