@@ -65,7 +65,7 @@ class Class(Thing):
     @property
     def lineage(self) -> list[Any]:
         inherited = (k for base in self.bases for k in (base.lineage if isinstance(base, Class) else [base]))
-        return [self, *{id(kind): kind for kind in inherited}.values()]
+        return [self, *dict.fromkeys(kind for kind in inherited if isinstance(kind, Thing))]
 
     @property
     def foreign_bases(self) -> list[Thing]:
