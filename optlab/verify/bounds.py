@@ -10,7 +10,7 @@ from optlab.arrays import Array, SparseGrad
 from optlab.engine.rounding import Arithmetic, Rounded
 from optlab.engine.update import Tensor
 from optlab.verify.cases import Case, Track, Values
-from optlab.verify.intervals import Interval, IntervalArithmetic, NoBounds, packed, rounded, rounding_in
+from optlab.verify.intervals import Interval, IntervalArithmetic, NoBounds, packed, rounded, rounding_in, summing_error
 from optlab.verify.parts import optimizers_of, with_numbers, with_optimizers
 from optlab.verify.replay import FLOAT32, FLOAT64, Exactly, replay, watching
 from optlab.verify.sums import unwrapped
@@ -61,9 +61,12 @@ class Reading(Exactly):
         rate = arithmetic.setting(lr - slack, lr + slack) if lr else arithmetic.setting(lr, slack)
         step = replace(tensor.step, t=arithmetic.setting(tensor.step.t), lr=rate)
         g = tensor.g
-        if isinstance(g, SparseGrad) and (repeats := np.unique_counts(g.indices).counts.max(initial=1) - 1):
-            values = g.values.astype(FLOAT64)
-            g = replace(g, values=packed(*rounding_in(track.dtype).widened(values, values, min(repeats, 200))))
+        if isinstance(g, SparseGrad):
+            repeats = int(np.unique_counts(g.indices).counts.max(initial=1)) - 1
+            ends = _ends(self.held(g.values, track))
+            g = replace(g, values=packed(*rounding_in(track.dtype).widened(*ends, summing_error(2 * repeats))))
+        elif g is not None:
+            g = self.held(g, track)
         return watching(replace(tensor, step=step, g=g), arithmetic, lambda *store: self._store(track, *store))
 
     def _store(self, track: Track, slot: str, old: Any, new: Any) -> None:
@@ -82,16 +85,24 @@ class Reading(Exactly):
         return self.narrowed is not None and self.narrowed.slot in (None, track.optimizer.stored_as(slot)[0])
 
     def held(self, array: Array, track: Track) -> Array:
-        return packed(array, array) if track.is_sparse and not np.iscomplexobj(array) else array
+        compute = track.types.compute
+        widest = max(track.dtype.itemsize, track.types.state.itemsize, 4 * (not array.ndim))
+        if compute.itemsize < widest:
+            return packed(*_with_rounded(*_ends(array), compute))
+        return packed(*_ends(array)) if track.is_sparse else array
 
     def stored(self, array: Array, dtype: np.dtype[Any], slot: str) -> Array:
-        low, high = (array.real, array.imag) if np.iscomplexobj(array) else (array.astype(FLOAT64),) * 2
+        low, high = _ends(array)
         if slot and self.narrowed and self.narrowed.slot in (None, slot) and array.ndim:
             return packed(rounded(low, self.narrowed.dtype), rounded(high, self.narrowed.dtype))
         return packed(*_with_rounded(low, high, dtype))
 
     def summed(self, bounds: Array) -> Array:
         return bounds
+
+
+def _ends(array: Array) -> tuple[Array, Array]:
+    return (array.real, array.imag) if np.iscomplexobj(array) else (array.astype(FLOAT64), array.astype(FLOAT64))
 
 
 def _with_rounded(low: Array, high: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
@@ -120,6 +131,9 @@ class Allowed:
     def holds(self, values: Array, slack: Array = 0.0) -> Array:
         within = (self.low - slack <= values) & (values <= self.high + slack)
         return within | (self.may_fail & ~np.isfinite(values))
+
+    def including(self, values: Array) -> Allowed:
+        return Allowed(np.fmin(self.low, values), np.fmax(self.high, values), self.may_fail | np.isnan(values))
 
     @property
     def unbounded(self) -> Array:

@@ -116,10 +116,10 @@ class Term(Operand):
             if len(term.text.symbols) > _LONGEST_TERM * (2 if function in (np.add, np.subtract) else 1):
                 sheet.temporaries += 1
                 sheet.write(f"x{sheet.temporaries}", term)
-        if function in _OPERATORS or function is np.square:
-            return self._operation(
-                value, *((np.power, self, sheet.term(2)) if function is np.square else (function, *terms))
-            )
+        if function is np.square:
+            return self._operation(value, np.power, self, sheet.term(2))
+        if function in _OPERATORS:
+            return self._operation(value, function, *terms)
         name, texts = _NAMES.get(function, function.__name__), [term.signed for term in terms]
         symbols, numbers = (", ".join(getattr(text, way) for text in texts) for way in ("symbols", "numbers"))
         numbers = f"{name}({numbers})" if isinstance(function, np.ufunc) else sheet.term(value).text.numbers
@@ -128,8 +128,9 @@ class Term(Operand):
     def _operation(self, value: Any, function: Any, a: Term, b: Term) -> Term:
         """Written as on paper: a + -b as a - b, a * (1 / b) as a / b, and without factors of 1."""
         sheet = self.sheet
-        if function is np.multiply and (a.inverse or b.inverse):
-            return self._operation(value, np.divide, *((a, b.inverse) if b.inverse else (b, a.inverse)))  # type: ignore[arg-type]
+        for factor, other in ((a, b), (b, a)) if function is np.multiply else ():
+            if other.inverse is not None:
+                return self._operation(value, np.divide, factor, other.inverse)
         left, right, negative = a.signed, b.signed, False
         worked = [sheet.term(term.value).text.numbers for term in (a, b)]
         if function in (np.multiply, np.divide):

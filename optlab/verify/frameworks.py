@@ -12,7 +12,7 @@ from optlab.verify.parts import parts
 from optlab_schedules.errors import SpecError
 
 _MOST_NAMED = 4
-_FEATURES = ({}, {"momentum": 0.9}, {"weight_decay": 0.1})
+_FEATURES: tuple[dict[str, float], ...] = ({}, {"momentum": 0.9}, {"weight_decay": 0.1})
 
 
 @cache
@@ -24,9 +24,7 @@ def _built() -> list[tuple[registry.Entry, Optimizer]]:
                     yield building.optimizer(entry.name, overrides=feature, lr=0.1)
 
     entries = (e for e in registry.entries() if e.kind == "optimizer" and e.framework != registry.OWN and not e.plugin)
-    order = ["torch", "keras", "optax"]
-    ranked = sorted(entries, key=lambda e: order.index(e.framework) if e.framework in order else len(order))
-    return [(entry, optimizer) for entry in ranked for optimizer in variants(entry)]
+    return [(entry, optimizer) for entry in entries for optimizer in variants(entry)]
 
 
 def _algorithm(optimizer: Optimizer) -> list[type]:
@@ -42,4 +40,5 @@ def who_has(like: Optimizer, tests: Sequence[Callable[[Optimizer], bool]]) -> li
         if _algorithm(optimizer) == algorithm and all(test(optimizer) for test in tests):
             names.setdefault(entry.framework, []).append(entry.name)
     stem = algorithm[-1].__name__.lower()
-    return [min(each, key=lambda name: (stem not in name.lower(), len(name))) for each in names.values()][:_MOST_NAMED]
+    best = [min(each, key=lambda name: (not name.lower().endswith(f".{stem}"), len(name))) for each in names.values()]
+    return sorted(best, key=lambda name: (not name.lower().endswith(f".{stem}"), name.count(".") > 2))[:_MOST_NAMED]

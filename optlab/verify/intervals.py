@@ -47,7 +47,8 @@ class Rounding:
 @cache
 def rounding_in(dtype: np.dtype[Any]) -> Rounding:
     """Wide types get room for approximate roots and longer chains; float64 also for optlab's own rounding."""
-    limits: Any = np.finfo(dtype) if dtype.name != "bfloat16" else ml_dtypes.finfo(dtype)
+    finfo: Any = ml_dtypes.finfo if dtype.name == "bfloat16" else np.finfo
+    limits = finfo(dtype)
     relative = float(limits.eps) * {2: 0.5, 4: 1.0, 8: 2.0}[dtype.itemsize]
     # Processors may flush what is subnormal in float32. Subnormal float16 is normal there.
     underflow = float(limits.smallest_subnormal) / 2 if dtype == np.float16 else float(limits.smallest_normal)
@@ -66,10 +67,12 @@ def summing_error(count: int) -> float:
 class Interval(Operand):
     """`is_setting` marks a number that a kernel works out once, before it casts it to the arrays' type."""
 
-    __slots__ = ("arithmetic", "high", "is_setting", "low")
+    __slots__ = ("arithmetic", "divisor", "high", "is_setting", "low")
 
     def __init__(self, low: Array, high: Array, arithmetic: IntervalArithmetic, is_setting: bool = False) -> None:
         self.low, self.high, self.arithmetic, self.is_setting = low, high, arithmetic, is_setting
+        self.divisor: Array | None = None
+        """In float16, the least that it has just been divided by."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -212,10 +215,23 @@ class IntervalArithmetic:
         if not all(x.is_setting for x in xs):
             exponent = function is np.power
             xs = [self._cast(x) if x.is_setting and not exponent else x for x in xs]
-            return Interval(*self._bounds(function, xs, rounding_in(self.arrays)), self)
+            result = Interval(*self._bounds(function, xs, rounding_in(self.arrays)), self)
+            return self._reordered(function, xs, result) if self.arrays == np.float16 else result
         if not all(x.is_point for x in xs):
             return self.setting(*self._bounds(function, xs, rounding_in(self.settings)))
         return self._power(xs[0].low, xs[1].low)
+
+    def _reordered(self, function: Any, xs: list[Interval], result: Interval) -> Interval:
+        """x * (y / z) may be worked out as x * y / z, where the product can underflow."""
+        divisors = [x.divisor for x in xs if x.divisor is not None]
+        if function is np.divide and not xs[1].is_setting:
+            result.divisor = _absolute(xs[1])[0]
+        elif function is np.sqrt and divisors:
+            result.divisor = np.sqrt(divisors[0])
+        elif function is np.multiply and divisors and not any(x.is_setting for x in xs):
+            error = np.fmin(rounding_in(self.arrays).underflow / divisors[0], _absolute(result)[1])
+            result.low, result.high = result.low - error, result.high + error
+        return result
 
     def _power(self, base: Any, exponent: Any) -> Interval:
         exact = np.power(float(base), float(exponent))
@@ -257,11 +273,12 @@ class IntervalArithmetic:
         raise NoBounds
 
     def _quotient(self, a: Interval, b: Interval) -> tuple[Array, Array]:
-        if self.arrays == np.float16 and not a.is_setting and 0 < self.rate < 1:
-            # A kernel may multiply by the rate before it divides, and lose digits to underflow there.
-            rounding = rounding_in(self.arrays)
-            a = Interval(*rounding.widened(a.low, a.high, 0.0, 4 * rounding.underflow / self.rate), self)
-        low = np.where(b.low == 0, rounding_in(self.arrays).underflow, b.low) if self.finite else b.low
+        rounding = rounding_in(self.arrays)
+        if self.arrays == np.float16 and not (a.is_setting or b.is_setting):
+            # A kernel may first multiply one by the rate and the other by 1 - b^t, and lose digits to underflow there.
+            a = Interval(*rounding.widened(a.low, a.high, 0.0, 12 * rounding.underflow / min(self.rate or 1, 1)), self)
+            b = Interval(*rounding.widened(b.low, b.high, 0.0, 100 * rounding.underflow), self)
+        low = np.where(b.low == 0, rounding.underflow, b.low) if self.finite else b.low
         if (through_zero := (low <= 0) & (b.high >= 0)).any():
             low = np.where(through_zero, np.nan, low)
         return _corners(np.divide, a, Interval(low, np.maximum(low, b.high), self))

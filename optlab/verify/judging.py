@@ -35,8 +35,9 @@ class Comparison:
         return ~self.allowed.holds(self.given, self.slack)
 
     def of(self, results: Sequence[Values]) -> Array:
-        """The same array among other results. A slot that they lack counts as right."""
-        return np.asarray(results[self.at].get(self.key, self.given)).astype(FLOAT64)
+        """The same array among other results. A slot that they lack counts as right, and another shape as NaN."""
+        array = np.asarray(results[self.at].get(self.key, self.given))
+        return array.astype(FLOAT64) if array.shape == self.given.shape else np.full(self.given.shape, np.nan)
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Judgement:
     comparisons: list[Comparison]
 
     def count(self, which: Callable[[Comparison], Array]) -> int:
-        return sum(np.count_nonzero(np.broadcast_to(which(each), each.given.shape)) for each in self.comparisons)
+        return sum(int(np.broadcast_to(which(each), each.given.shape).sum()) for each in self.comparisons)
 
     @property
     def wrong(self) -> int:
@@ -85,18 +86,28 @@ def _slack(track: Track, key: str, given: Array) -> Array:
 
 
 def judgements(case: Case, readings: Sequence[Reading]) -> Iterator[Judgement]:
-    """One for each reading that says about as much as the plainest does."""
+    """One for each reading that says about as much as the plainest does, or fails where the framework would."""
     yield (plain := judge(case, readings[0]))
+    typed = replay(case, AS_TYPED) if readings[1:] else []
     for reading in readings[1:]:
-        if (other := judge(case, reading)).unbounded <= plain.unbounded + plain.size // 10:
+        other = judge(case, reading)
+        if (
+            other.count(lambda each: each.allowed.may_fail & np.isfinite(each.of(typed)))
+            <= plain.unbounded + plain.size // 10
+        ):
             yield other
 
 
 def best_judgement(case: Case, readings: Sequence[Reading]) -> Judgement:
-    """The first that finds nothing wrong, or else the plainest."""
+    """The first that finds nothing wrong, or else the plainest. What the framework itself gives is never wrong."""
     found = judgements(case, readings)
-    plain = next(found)
-    return next((other for other in found if not other.wrong), plain) if plain.wrong else plain
+    if not (plain := next(found)).wrong:
+        return plain
+    if passing := next((other for other in found if not other.wrong), None):
+        return passing
+    typed = replay(case, AS_TYPED)
+    own = replace(plain, comparisons=[replace(c, allowed=c.allowed.including(c.of(typed))) for c in plain.comparisons])
+    return plain if own.wrong else own
 
 
 def cannot_tell(judgement: Judgement) -> str | None:

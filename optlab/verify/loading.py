@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from optlab.arrays import Array, SparseGrad
-from optlab.engine.inputs import as_gradient, as_shaped, lined_up
+from optlab.engine.inputs import as_gradient, as_shaped, keyed, lined_up
 from optlab.engine.rounding import DTYPES, dtype_named, with_types
 from optlab.engine.stepping import State, stored_slots
 from optlab.optimizers import Optimizer
@@ -22,7 +22,7 @@ from optlab_schedules.errors import SpecError, brief, suggest
 FORMAT_VERSION = 1
 LEAST_DIGITS = 6  # a shorter number, such as 0.9, is taken to have zeros after it
 
-_SECTIONS = ("params/", "grads/", "indices/", "state/", "skipped/", "expected/")
+_SECTIONS = ("params/", "grads/", "indices/", "state/", "skipped/", "expected/params/", "expected/state/")
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,10 @@ def gathered(
         )
 
     held = whole if state is None else _checked_file(read(state, "--state"))
-    slots = held.under("state/") if held and _is_ours(held) else held and _without_count(held)
+    sectioned = held if held and (held is whole or _is_ours(held)) else Named({}, "")
+    slots = sectioned.under("state/") if held is sectioned else held and _without_count(held)
     done = _whole_number(held, "count") if held and count is None and "count" in held.arrays else count
-    skips = held.under("skipped/") if held and _is_ours(held) else Named({}, "")
+    skips = sectioned.under("skipped/")
     # A file's own answers hold only for its own inputs.
     if any(given is not None for given in (params, grads, indices, state, count, expect, expect_state)):
         whole = None
@@ -112,7 +113,8 @@ def _checked_file(named: Named, required: bool = False) -> Named:
         if key not in ("count", "version") and not key.startswith(_SECTIONS):
             raise SpecError(
                 f"the key {brief(key) or '(unnamed)'} has no meaning here. "
-                "Keys are params/NAME, grads/NAME, indices/NAME, state/SLOT/NAME, expected/... and count.",
+                "Keys are params/NAME, grads/NAME, indices/NAME, state/SLOT/NAME, count, "
+                "expected/params/NAME and expected/state/SLOT/NAME.",
                 place=named.place,
             )
     return named
@@ -190,9 +192,8 @@ def case_for(optimizer: Optimizer, inputs: Inputs, types: Mapping[str, np.dtype[
     slots, expected = (_slots(named, shapes, optimizer.name) for named in (inputs.state, inputs.expect_state))
     for name, array in _by_tensor(inputs.expect, params, "the expected parameters", partial=True).items():
         expected[name] = {PARAMETER: _shaped(array, params[name].shape, name, inputs.expect), **expected[name]}
-    for named in filter(None, (inputs.expect, inputs.expect_state)):
-        if not named.arrays:
-            raise SpecError("it holds no arrays, so there is nothing to verify. Give the results.", place=named.place)
+    if (named := inputs.expect or inputs.expect_state) and not any(expected.values()):
+        raise SpecError("it holds no arrays, so there is nothing to verify. Give the results.", place=named.place)
     for name, w in params.items():  # a slot that is not given may start from the count
         for slot in members[name].slots_for(w.shape, inputs.count or 0):
             if slot.shape == ():
@@ -233,7 +234,7 @@ def _by_tensor(named: Named | None, params: Mapping[str, Array], what: str, part
         if LONE in named.arrays and len(params) > 1:
             raise SpecError(f'{what} have no names, and there are several tensors. Write {{"NAME": [...], ...}}.')
         arrays = {key or next(iter(params)): array for key, array in named.arrays.items()}
-        return lined_up(arrays, {**params}, what, partial=partial)
+        return lined_up(arrays, keyed(params, what), what, partial=partial)
     except SpecError as error:
         raise SpecError(error.message, place=named.place) from None
 
@@ -243,7 +244,7 @@ def _gradients(optimizer: Optimizer, grads: Named, indices: Named | None, params
     for name, rows in _by_tensor(indices, params, "the indices", partial=True).items():
         given[name] = given[name] if rows is None else SparseGrad(rows, given[name])
     if optimizer.aggregate:
-        given = lined_up(optimizer.aggregate(given), {**params}, "the gradients")
+        given = lined_up(optimizer.aggregate(given), keyed(params, "the parameters"), "the gradients")
     try:
         return {name: as_gradient(given[name], w, name) for name, w in params.items()}
     except SpecError as error:
@@ -257,7 +258,7 @@ def _slots(named: Named | None, shapes: Mapping[str, Mapping[str, tuple[int, ...
     for key, array in named.arrays.items() if named else ():
         assert named
         slot, _, name = key.partition("/")
-        slot, name = slot or known[0] * (len(known) == 1) if known else slot, name or next(iter(shapes))
+        slot, name = known[0] if not slot and len(known) == 1 else slot, name or next(iter(shapes))
         if slot not in known:
             fault = f"{owner} has no slot {brief(slot)}." if slot else 'slots need names, as in {"SLOT": [...]}.'
             raise SpecError(f"{fault} {suggest(slot, known)}", place=named.place)

@@ -36,10 +36,10 @@ def losses(case: Case) -> Losses:
                 old, right, new = (each[key].astype(FLOAT64) for each in (before, wanted, got))
                 name, moves = PARAMETER if key == track.types.master else key, np.isfinite(right) & (right != old)
                 zeroed = moves & (right != 0) & (new == 0) & (np.abs(right) < 1e-7)
-                due[name] += np.count_nonzero(moves)
-                lost[name] += np.count_nonzero(moves & (new == old) & ~(zeroed & bool(name)))
-                nonzero[name] += np.count_nonzero(right)
-                flushed[name] += np.count_nonzero(zeroed)
+                due[name] += int(np.count_nonzero(moves))
+                lost[name] += int(np.count_nonzero(moves & (new == old) & ~(zeroed & bool(name))))
+                nonzero[name] += int(np.count_nonzero(right))
+                flushed[name] += int(np.count_nonzero(zeroed))
         values = typed
 
     types = case.tracks[0].types

@@ -16,11 +16,11 @@ from optlab.verify.parts import numbers, optimizers_of, parts, with_optimizers, 
 from optlab.verify.replay import replay
 from optlab.verify.sums import Indivisible, SumMissing
 from optlab_schedules.curves import Constant
-from optlab_schedules.errors import SpecError
 
 type Change = Callable[[Case], Case]
 
-INAPPLICABLE = SpecError, SumMissing, Indivisible, ZeroDivisionError, OverflowError
+INAPPLICABLE = ValueError, ArithmeticError, SumMissing, Indivisible
+"""What a neighbour raises that cannot take the inputs, such as a factored rule on some rows."""
 
 _WORDS = {
     ("eps_at", "corrected"): "adds epsilon to the root after correcting its bias",
@@ -37,6 +37,8 @@ _WORDS = {
     ("bias_correction", "second"): "has a bias correction for the second moment only",
     ("lr_in_buffer", True): "puts the rate inside the momentum buffer",
     ("lr_in_buffer", False): "keeps the rate outside the momentum buffer",
+    ("by_rate", False): "does not multiply weight decay by the rate",
+    ("by_rate", True): "multiplies weight decay by the rate",
     ("nesterov", True): "uses Nesterov's momentum",
     ("nesterov", False): "leaves out Nesterov's look-ahead",
     ("amsgrad", True): "divides by AMSGrad's running maximum",
@@ -46,6 +48,12 @@ _WORDS = {
     ("repeats", "sum"): "sums repeated rows first",
     ("repeats", "in_turn"): "applies repeated rows in turn, instead of summing them first",
     ("repeats", "square_first"): "squares repeated rows one by one, instead of summing them first",
+}
+
+
+_ENTAILED: dict[tuple[str, Any], dict[str, str]] = {
+    ("repeats", "square_first"): {"absent": "zero"},
+    ("repeats", "in_turn"): {"absent": "skip"},
 }
 
 
@@ -70,9 +78,17 @@ class Knob:
     is_factor: bool = False
     """The value multiplies a rate that is not one number."""
 
+    @property
+    def label(self) -> str:
+        """The framework's name, and the rule's own if that adds something."""
+        return (
+            self.setting
+            if self.field in ("lr", "l2") or self.field in self.setting
+            else f"{self.setting} ({self.field})"
+        )
+
 
 def exact_results(case: Case) -> list[Values] | None:
-    """None for a neighbour that cannot take these inputs."""
     try:
         return replay(case)
     except INAPPLICABLE:
@@ -112,11 +128,12 @@ def _switches(case: Case) -> Iterator[Neighbour]:
         for name, kind in ((f.name, f.type) for f in fields(part) if f.compare and f.name != "required"):
             own = getattr(part, name)
             choices = (not own,) if kind is bool else get_args(kind) if get_origin(kind) is Literal else ()
+            if name == "by_rate" and not isinstance(part, DecoupledDecay):
+                continue  # a chain's own wiring
             for value in (choice for choice in choices if choice not in (own, "refuse")):
                 words = _WORDS.get((name, value), f"has {name}={value!r}, not {own!r}")
                 setting = name if _is_setting(part, name, value) else ""
-                # Rows are squared first only by frameworks that fill in the absent ones.
-                changed = {name: value} | ({"absent": "zero"} if value == "square_first" else {})
+                changed = {name: value} | _ENTAILED.get((name, value), {})
                 yield Neighbour(setting, words, _setting(part, **changed), _having(type(part), name, value))
 
 
@@ -145,19 +162,10 @@ class _LateDecay(Wrapper):
         return self.inner.update(w, g, state, step) * (1 - step.lr * self.decay)
 
 
-@dataclass(frozen=True)
-class _UnscaledDecay(Wrapper):
-    decay: float
-
-    def update(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
-        return self.inner.update(w * (1 - self.decay), g, state, step)
-
-
 _DECAYS: dict[Any, str] = {
     CoupledDecay: "has coupled weight decay: it adds decay * w to the gradient",
     DecoupledDecay: "has decoupled weight decay: it shrinks w by lr * decay, past the moments",
     _LateDecay: "applies weight decay after the update, not before it",
-    _UnscaledDecay: "does not multiply weight decay by the rate",
 }
 
 

@@ -1,5 +1,6 @@
 """Cuts a large case into blocks that fit in a cache, or down to a sample."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -31,7 +32,8 @@ def divided(case: Case) -> Case:
             known[kind] = _reach(case, track)
         reaches.append(known.get(kind, "element"))
     together = "all" in reaches or "whole, all" in reaches
-    if together and (case.size <= _WHOLE_WITH_NORMS or any(reach.startswith("whole") for reach in reaches)):
+    small = case.size <= _WHOLE_WITH_NORMS and len(case.tracks) <= SAMPLE_TENSORS
+    if together and (small or any(reach.startswith("whole") for reach in reaches)):
         return case
 
     def marked(track: Track, reach: str) -> Track:
@@ -126,6 +128,10 @@ def sample(case: Case, wanted: Mapping[str, Array] = frozendict()) -> Case:
     spread = judged[:: -(-len(judged) // SAMPLE_TENSORS)]
     names = {track.name for track in spread} | set(list(wanted)[:SAMPLE_TENSORS])
     chosen = [track for track in filled if track.name in names]
+    entire = sorted((t for t in chosen if not t.divisible), key=lambda t: (t.name not in wanted, t.w.size))
+    sizes = itertools.accumulate(track.w.size for track in entire)
+    names -= {track.name for track, size in list(zip(entire, sizes, strict=True))[1:] if size > _WHOLE_WITH_NORMS}
+    chosen = [track for track in chosen if track.name in names]
     share = SAMPLE_SIZE // len(chosen)
 
     def some_of(track: Track) -> Track:

@@ -77,8 +77,8 @@ class Tally:
             found.excess, found.worst = excess[i], Worst(index, float(values[i]), float(low[i]), float(high[i]))
         found.positions += [positions] if found.count < _KEPT_POSITIONS else []
         found.count, found.seen, found.last = found.count + local.size, found.seen + given.size, int(positions[-1])
-        found.unchanged += np.count_nonzero(values == old.astype(float))
-        found.not_finite += np.count_nonzero(~np.isfinite(values))
+        found.unchanged += int(np.count_nonzero(values == old.astype(float)))
+        found.not_finite += int(np.count_nonzero(~np.isfinite(values)))
 
     def errors(self, sampled: bool = False) -> list[Errors]:
         errors = []

@@ -25,11 +25,11 @@ from optlab.verify.cases import PARAMETER, Case, Gradient, cast
 from optlab.verify.tensors import WRITABLE, write
 from optlab_schedules import Schedule, SpecError
 lazy from optlab.verify.coverage import reads_count
-lazy from optlab.verify.diagnosis import Cause
 lazy from optlab.verify.explaining import explain as worked_sum
 lazy from optlab.verify.losses import Losses, losses
 lazy from optlab.verify.pieces import divided, sample
 lazy from optlab.verify.places import Errors
+lazy from optlab.verify.search import Cause
 lazy from optlab.verify.verdicts import Verdict, verify
 
 MAX_UPDATES = 1_000_000
@@ -45,7 +45,8 @@ class Stepped:
 
     case: Case = field(repr=False)
     optimizer: Optimizer = field(repr=False)
-    device: str = "cpu"
+    device: str
+    progress: Progress = field(repr=False)
     verdict: Verdict | None = None
     cause: Cause | None = None
     untested: tuple[str, ...] = ()
@@ -54,7 +55,6 @@ class Stepped:
     """What half precision lost."""
     explanation: str | None = None
     notes: tuple[str, ...] = ()
-    progress: Progress = field(default=lambda done, total: None, repr=False)
 
     @property
     def count(self) -> int:
@@ -110,18 +110,19 @@ def step(
     optimizer = building.optimizer(spec, schedule, overrides, lr=lr, steps=steps, **options)
     with np.errstate(all="ignore"), collecting_notes() as notes:
         inputs = loading.gathered(params, grads, indices, state, expect, expect_state, count, from_)
+        if expect is None and expect_state is None and (repeat != 1 or dtype in ("float16", "bfloat16")):
+            inputs = replace(inputs, expect=None, expect_state=None)  # a file's answers are for other inputs
         inputs = loading.with_counts(inputs, optimizer.count_slot)
         types = loading.parameter_types(inputs, dtype)
         if dtype is None and state_dtype is None:
             optimizer = loading.with_own_state_type(optimizer, inputs, types)
         optimizer = with_types(optimizer, state_dtype, compute_dtype)
         case = loading.case_for(optimizer, inputs, types, checked("repeat", repeat, Steps))
-        result = Stepped(case, optimizer, device, **{"progress": progress} if progress else {})
-        result = _examined(result, inputs, explain)
+        result = _examined(Stepped(case, optimizer, device, progress or (lambda done, total: None)), inputs, explain)
         if result.verdict is None or target:
             _note_failures(result)
-            if target:
-                write(target, loading.saved(*result.outcome))
+        if target:
+            write(target, loading.saved(*result.outcome))
     vars(result).update(notes=(*optimizer.notes, *notes))  # `replace` would forget the outcome
     return result
 
@@ -191,7 +192,8 @@ def _applied(optimizer: Optimizer, case: Case, device: str, progress: Progress) 
         {track.name: on_device(cast(track.grads[i], track.dtype)) for track in case.tracks}
         for i in range(len(case.tracks[0].grads))
     ]
-    stepper = replace(optimizer, aggregate=None)  # the case holds the gradients as aggregated
+    # The case holds the gradients as aggregated.
+    stepper = replace(optimizer, aggregate=None, latest=None) if optimizer.aggregate else optimizer
     for update in range(case.updates):
         stepper.step(params, updates[update % len(updates)], state)
         progress(update + 1, case.updates)

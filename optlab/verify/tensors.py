@@ -16,7 +16,6 @@ lazy import safetensors
 lazy from safetensors.numpy import save_file
 
 from optlab.arrays import Array, SparseGrad
-from optlab.engine.devices import to_host
 from optlab.engine.rounding import DTYPES, dtype_named
 from optlab.files import replacing
 from optlab_schedules.errors import SpecError, brief
@@ -136,7 +135,7 @@ def _numbers(value: Any, key: str) -> Array:
     for item in items.ravel() if kinds - {int, float} else ():
         spelt = isinstance(item, str) and item.lower() in _NOT_FINITE
         if isinstance(item, bool) or not (spelt or isinstance(item, int | float | np.integer | np.floating)):
-            raise SpecError(f"{what} holds {brief(repr(item))}, which is no number. Write numbers without quotes.")
+            raise SpecError(f"{what} holds {brief(repr(item))}, which is no number. Write a number, unquoted, or nan.")
     try:
         return items.astype(np.int64 if kinds == {int} and np.max(np.abs(items.ravel())) < 2**63 else np.float64)
     except OverflowError:
@@ -157,7 +156,8 @@ def on_host(value: Any, key: str) -> Any:
             return SparseGrad(on_host(value._indices()[0], key), on_host(value._values(), key))
         if str(value.dtype) == "torch.bfloat16":  # which torch does not hand to NumPy
             return value.float().numpy().astype(dtype_named("bfloat16"))
-    array = np.asarray(to_host(value) if hasattr(value, "get") else value)
+        value = value.numpy()
+    array = np.asarray(value.get() if hasattr(value, "get") else value)  # CuPy copies only when asked
     if array.dtype == "V2":  # how NumPy's own files hold bfloat16
         return array.view(dtype_named("bfloat16"))
     if array.dtype.kind not in "iu" and array.dtype.name not in DTYPES:
@@ -215,7 +215,7 @@ def _npz(path: Path) -> Any:
 
 def _safetensors(path: Path) -> dict[str, Array]:
     """The library checks the header. It would also copy every tensor, so they are mapped here."""
-    with safetensors.safe_open(path, "numpy") as file:  # type: ignore[no-untyped-call]
+    with safetensors.safe_open(path, "numpy") as file:
         layout = [(key, file.get_slice(key)) for key in file.offset_keys()]
     data = np.asarray(np.memmap(path, mode="r"))
     start, arrays = 8 + int(data[:8].view("<u8")[0]), {}

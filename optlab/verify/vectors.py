@@ -196,7 +196,7 @@ def _blind_spots(case: Case) -> list[str]:
 
 
 def _keyed(case: Case) -> dict[str, Array]:
-    arrays = {"count": np.int64(case.count)}
+    arrays: dict[str, Array] = {"count": np.int64(case.count)}
     for track, after in zip(case.tracks, replay(case), strict=True):
         name, g = track.name, track.grads[0]
         arrays |= (

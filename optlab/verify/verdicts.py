@@ -10,10 +10,11 @@ from optlab.specs.notes import note
 from optlab.verify.bounds import readings
 from optlab.verify.cases import Case
 from optlab.verify.coverage import blind_spots, setting_names
-from optlab.verify.diagnosis import MAX_FITTED_UPDATES, Cause, diagnose
+from optlab.verify.diagnosis import diagnose
 from optlab.verify.judging import Judgement, best_judgement, cannot_tell, errors_in, judgements, scan
 from optlab.verify.pieces import sample
 from optlab.verify.places import Errors, Tally
+from optlab.verify.search import Cause
 
 type Verdict = Literal["match", "mismatch", "inconclusive"]
 
@@ -46,16 +47,14 @@ def verify(case: Case, progress: Callable[[float, float], Any]) -> Finding:
             cause = diagnose(judgement) if judgement.wrong else None
     blind = tuple(setting_names(case, blind_spots(judgement)))
     if errors:
-        return Finding("mismatch", cause or _unexplained(case, errors), blind, tuple(errors))
+        return Finding("mismatch", cause or _unexplained(errors), blind, tuple(errors))
     _note_allowances(judgement)
     if reason := cannot_tell(judgement):
         note(reason)
     return Finding("inconclusive" if reason else "match", None, blind)
 
 
-def _unexplained(case: Case, errors: list[Errors]) -> Cause:
-    if case.updates > MAX_FITTED_UPDATES:
-        note(f"no setting is fitted over more than {MAX_FITTED_UPDATES} updates; verify fewer to find the cause")
+def _unexplained(errors: list[Errors]) -> Cause:
     more = f" {len(errors) - _ERRORS_TOLD:,} more arrays have errors." * (len(errors) > _ERRORS_TOLD)
     return Cause("unexplained", f"No nearby rule fits. {' '.join(map(str, errors[:_ERRORS_TOLD]))}{more}")
 

@@ -174,3 +174,19 @@ def test_coarse_types_are_inconclusive_until_the_state_is_given(cli_json):
 
 def test_a_right_update_of_nothing_is_a_match():
     assert optlab.step("sgd(lr=0.1)", "1", "0", expect="1").verdict == "match"
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(
+    ("bug", "kind"),
+    [({}, None), ({"bug": "coupled"}, "convention"), ({"ahead": 1}, "count"), ({"b1": 0.8}, "hyperparameter")],
+    ids=["right", "coupled", "one-ahead", "b1"],
+)
+def test_half_precision_bounds_still_tell(dtype, bug, kind):
+    w, g, m, root = np.random.default_rng(0).normal(size=(4, 500)) * [[0.02], [0.1], [0.05], [0.1]]
+    w, g, m, v = (array.astype(dtype).astype("f4") for array in (w, g, m, root**2 + 1e-3))
+    before = {"exp_avg": m, "exp_avg_sq": v}
+    after, slots = run(adamw, w, [g], before, 3, **bug)
+    stored = {"expect": after.astype(dtype), "expect_state": {slot: a.astype(dtype) for slot, a in slots.items()}}
+    result = optlab.step(SPECS[adamw], w, g, state=before, count=3, dtype=dtype, **stored)
+    assert (result.verdict, result.cause and result.cause.kind) == ("mismatch" if kind else "match", kind)

@@ -6,10 +6,11 @@ import click
 import numpy as np
 
 import optlab
+from optlab.text import printable
 from optlab.verify.cases import PARAMETER, Track
 from optlab.verify.steps import Stepped
 from optlab_cli import options
-from optlab_cli.output import Format, printable, progress_bar, show, show_notes
+from optlab_cli.output import Format, progress_bar, show, show_notes
 
 MAX_PRINTED = 1_000_000
 """With a verdict, results of more elements than this are neither worked out whole nor printed."""
@@ -38,7 +39,7 @@ _ROWS_PER_TENSOR, _TENSORS = 12, 40
 @options.spec_options
 @options.format_option
 @click.pass_context
-def command(ctx: click.Context, spec: str, grads: Any, indices: Any, output: Format, **given: Any) -> None:
+def command(ctx: click.Context, /, spec: str, grads: Any, indices: Any, output: Format, **given: Any) -> None:
     """Apply SPEC's update to some arrays, and verify your own.
 
     ARRAYS are numbers with commas between, JSON, or a .npy, .npz, .safetensors or .json file.
@@ -52,7 +53,7 @@ def command(ctx: click.Context, spec: str, grads: Any, indices: Any, output: For
     verified = any(PARAMETER in track.expected for track in result.case.tracks)
     header = ["tensor", "index", "before", "gradient", "change", "after", *["expected"] * verified, *slots]
     if whole or output == "json":
-        if output == "table" and any(len(range(t.w.size)[_ROWS_PER_TENSOR:]) for t in result.case.tracks):
+        if output == "table" and any(t.w.size > _ROWS_PER_TENSOR for t in result.case.tracks):
             notes.append(f"the table has the first {_ROWS_PER_TENSOR} elements of a tensor; --format csv has all")
         if output == "table" and len(result.case.tracks) > _TENSORS:
             notes.append(f"the table has the first {_TENSORS} tensors; --format csv has all")
