@@ -95,7 +95,7 @@ class Log:
         with np.errstate(divide="ignore"):
             by_digits = 10.0 ** (np.floor(np.log10(sizes) + 1e-12) + 1 - digits)
         error = 0.5000001 * np.maximum(by_digits, 10.0**-places) + (digits > 6) * in_float32
-        is_fixed = 2 * by_digits[sizes > 0].min() < 10.0**-places > by_digits.max() / 2
+        is_fixed = np.rint(np.log10(by_digits[sizes > 0]) + places).sum() < 0
         words = f"{places} decimal places" if is_fixed else f"{digits} significant digit{'s' * (digits > 1)}"
         return Rounding(np.minimum(error, 5e-4 * self.peak) if len(distinct) < FEW_VALUES else error, words)
 

@@ -164,6 +164,7 @@ def test_own_schedules_are_healthy_at_any_length(name):
         ("linear-stepped-four-times", "75% of the run does nothing"),
         ("keras-counts-after-warmup", "set decay_steps to 1800"),
         ("logarithmic-throughout", "not linear"),
+        ("short-of-the-peak", "short of the stated 0.1:"),
         ("one-cycle-raises", "the framework raises"),
     ],
 )

@@ -8,7 +8,7 @@ import numpy as np
 from optlab_schedules.curves import Array, Constant, Undefined
 from optlab_schedules.findings.lengths import too_short
 from optlab_schedules.findings.structure import active, head_start, outline, repeats, seam
-from optlab_schedules.findings.survey import Finding, Survey, leading, percent
+from optlab_schedules.findings.survey import Finding, Survey, leading
 from optlab_schedules.schedule import values_at
 
 ABSURD_RATE = 1e5
@@ -58,17 +58,18 @@ def too_long_a_warmup(run: Survey) -> Finding | None:
         if length >= run.steps:
             cost = f"it never ends, and the highest rate is {run.peak:.3g}"
             cost += f", not {target:.3g}" if target > 1.01 * run.peak else ""
+        by_epoch = run.stride > 1 or run.unit == "epoch"
+        fix = "The schedule advances only once an epoch. Step it every update, or shorten" if by_epoch else "Shorten"
         message = (
             f"the warmup is {run.count(length)} and the run is {run.count(run.steps)}: {cost}. {_curved(run, target)}"
-            + (f"The schedule advances only once in {run.count(run.stride)}. Step it every update, or shorten"
-               if run.stride > 1 else "Shorten")
-            + f" the warmup; a tenth of the run is {run.count(max(run.steps / 10, 1))}."
-        )  # fmt: skip
+            f"{fix} the warmup; a tenth of the run is {run.count(max(run.steps / 10, 1))}."
+        )
         return Finding("warmup-too-long", int(min(length, last)), message)
     top = run.at(length)
     if length > 1 and run.peak < top / (1 - GAP) and (lost := head_start(run.curve, length + run.stride)) > GAP:
+        stated = run.at(length + run.stride) / (1 - lost)
         message = (
-            f"the rate tops out at {run.peak:.3g}, about {percent(1 - lost)} of the stated peak: the decay counts from "
+            f"the rate tops out at {run.peak:.3g}, short of the stated {stated:.3g}: the decay counts from "
             f"{run.unit} 0, under a warmup of {run.count(length)}. Shorten the warmup, or start the decay after it."
         )
         return Finding("warmup-too-long", int(length), message)
