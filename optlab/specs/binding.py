@@ -274,8 +274,8 @@ class Binder:
         """Each group's rate, from an optimizer's call whose other arguments need not be known; and if it is written."""
         if not isinstance(optimizer, Call):
             return [], False
-        found = registry.find(optimizer.name, "optimizer")
         rate = next((optimizer.keywords[key] for key in ("lr", "learning_rate") if key in optimizer.keywords), None)
+        found = [] if rate else registry.find(optimizer.name, "optimizer")
         default, params = None, optimizer.arguments[0] if optimizer.arguments else optimizer.keywords.get("params")
         for entry in [entry for entry in found if entry.framework == "torch" or len(found) == 1][:1]:
             given = match_arguments(optimizer, entry)

@@ -24,7 +24,7 @@ def ask(environment, probe, question, **variables):
     with tempfile.TemporaryDirectory() as folder:
         asked, answered = Path(folder, "in.json"), Path(folder, "out.json")
         asked.write_text(json.dumps(question))
-        command = [python_of(environment), Path(__file__).parent / "probes" / f"{probe}.py", asked, answered]
+        command = [python_of(environment), "-P", Path(__file__).parent / "probes" / f"{probe}.py", asked, answered]
         done = subprocess.run(command, env=os.environ | QUIET | variables, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr[-4000:]
         return json.loads(answered.read_text())

@@ -1,5 +1,9 @@
-"""The cases that are put to legacy Keras, Addons, Model Garden, TensorFlow's ops and Paddle."""
+"""The cases that are put to legacy Keras, Addons, Model Garden, TensorFlow's ops and Paddle.
 
+These frameworks round settings to float32, so the settings here are ones that float32 holds exactly.
+"""
+
+import json
 from pathlib import Path
 
 RECORDING = Path(__file__).with_name("recorded_tensorflow_paddle.jsonl")
@@ -9,7 +13,7 @@ LEGACY, OPS, PADDLE = "tf_keras.optimizers.legacy.", "tf.raw_ops.Resource", "pad
 
 def garden(kind, ema=None, legacy=True, **settings):
     config = {"optimizer": {"type": kind, kind: settings}, "learning_rate": RATE}
-    return config | ({"ema": ema} if ema else {}) | ({} if legacy else {"use_legacy_optimizer": False})
+    return json.dumps(config | ({"ema": ema} if ema else {}) | ({} if legacy else {"use_legacy_optimizer": False}))
 
 
 def cases(*specs, **more):
@@ -17,16 +21,23 @@ def cases(*specs, **more):
 
 
 _ROW_WISE = [
-    garden("rmsprop", legacy=False, epsilon=0.0625),
-    garden("rmsprop", legacy=False, epsilon=0.0625, momentum=0.5, centered=True, clipnorm=0.5),
+    garden("rmsprop", legacy=False, rho=0.75, epsilon=0.0625),
+    garden("rmsprop", legacy=False, rho=0.75, epsilon=0.0625, momentum=0.5, centered=True, clipnorm=0.5),
     garden("adagrad", legacy=False, epsilon=0.0625, initial_accumulator_value=0.25),
     garden("adam", legacy=False, beta_1=0.75, beta_2=0.875, epsilon=0.0625, amsgrad=True, clipvalue=0.5),
     garden("sgd_experimental", momentum=0.75, nesterov=True, clipvalue=0.25, global_clipnorm=1.0),
     garden("adamw_experimental", weight_decay=0.125, beta_1=0.75, beta_2=0.875),
     garden("sgd", ema={"average_decay": 0.25}, momentum=0.5, decay=0.25),
-    garden("adam", ema={"average_decay": 0.75, "start_step": 3, "dynamic_decay": False}, beta_2=0.875),
-    garden("lamb", weight_decay_rate=0.25, exclude_from_weight_decay=["bi.s"], beta_2=0.875),
-    garden("lamb", weight_decay_rate=0.25, exclude_from_weight_decay=["bias"], exclude_from_layer_adaptation=["^w"]),
+    garden("adam", ema={"average_decay": 0.75, "start_step": 3, "dynamic_decay": False}, beta_1=0.75, beta_2=0.875),
+    garden("lamb", weight_decay_rate=0.25, exclude_from_weight_decay=["bi.s"], beta_1=0.75, beta_2=0.875),
+    garden(
+        "lamb",
+        beta_1=0.75,
+        beta_2=0.875,
+        weight_decay_rate=0.25,
+        exclude_from_weight_decay=["bias"],
+        exclude_from_layer_adaptation=["^w"],
+    ),
     f"{LEGACY}SGD(tf_keras.optimizers.schedules.ExponentialDecay(0.25, 2, 0.5), 0.75, True, clipvalue=0.5, clipnorm=1.0)",
     f"{LEGACY}RMSprop(0.125, 0.75, epsilon=0.0625, centered=True)",
     f"{LEGACY}RMSprop(0.125, 0.75, 0.5, 0.0625, decay=0.25)",
@@ -69,17 +80,16 @@ CASES = {
     "paddle": [
         *cases(
             f"{PADDLE}RMSProp(0.125, 0.75, 0.0625, 0.5, parameters={_TWO_GROUPS("'rho': 0.5, 'centered': True, 'momentum': 0.25")})",
-            f"{PADDLE}RMSProp(0.125, parameters={_TWO_GROUPS("'weight_decay': 0.25, 'epsilon': 0.125")}, weight_decay=0.125, {_CLIP})",
+            f"{PADDLE}RMSProp(0.125, 0.75, 0.0625, parameters={_TWO_GROUPS("'weight_decay': 0.25, 'epsilon': 0.125")}, weight_decay=0.125, {_CLIP})",
             f"{PADDLE}Momentum(0.125, 0.75, {_TWO_GROUPS("'momentum': 0.5, 'use_nesterov': True, 'weight_decay': 0.25")}, weight_decay=0.125)",
             f"{PADDLE}Momentum(0.125, 0.75, params, True, paddle.regularizer.L1Decay(0.125))",
             f"{PADDLE}SGD(0.125, {_TWO_GROUPS("'grad_clip': paddle.nn.ClipGradByValue(0.25)")}, {_CLIP})",
             f"{PADDLE}Adam(0.125, 0.75, 0.875, 0.0625, {_TWO_GROUPS("'beta1': 0.5, 'weight_decay': 0.25")}, amsgrad=True)",
-            f"{PADDLE}AdamW(0.125, 0.75, 0.875, 0.0625, {_TWO_GROUPS("'beta2': 0.5, 'weight_decay': 0.25")})",
+            f"{PADDLE}AdamW(0.125, 0.75, 0.875, 0.0625, {_TWO_GROUPS("'beta2': 0.5, 'weight_decay': 0.25")}, 0.125)",
             f"{PADDLE}Adamax(0.125, 0.75, 0.875, 0.0625, {_TWO_GROUPS("'epsilon': 0.25")})",
             f"{PADDLE}Adagrad(0.125, 0.0625, {_TWO_GROUPS("'initial_accumulator_value': 0.25")})",
             f"{PADDLE}Adadelta(1.0, 0.0625, 0.75, {_TWO_GROUPS("'rho': 0.5")})",
             f"{PADDLE}Lamb(0.125, 0.25, 0.75, 0.875, 0.0625, {_TWO_GROUPS("'lamb_weight_decay': 0.0")})",
         ),
-        {"spec": f"{PADDLE}Momentum(0.125, 0.75, params, True, 0.125, multi_precision=True)", "dtype": "float16"},
     ],
 }

@@ -1,13 +1,14 @@
-"""Answers of the real frameworks, recorded by tests/frameworks/test_optimizers.py."""
+"""Answers of the real frameworks, recorded by tests/frameworks/test_optimizers.py and test_tensorflow_paddle.py."""
 
 import json
 
 import pytest
 
+from optimizers import tensorflow_paddle
 from optimizers.calls import optimizers
 from optimizers.cases import RECORDING, check
 
-LINES = [json.loads(line) for line in RECORDING.read_text().splitlines()]
+LINES = [json.loads(line) for line in (RECORDING.read_text() + tensorflow_paddle.RECORDING.read_text()).splitlines()]
 
 
 @pytest.mark.parametrize("line", LINES, ids=lambda line: str(line["case"]))

@@ -5,9 +5,12 @@ from optlab.dialects.legacy.base import LegacyRate, Options, excluding, legacy, 
 from optlab.optimizers import Optimizer
 from optlab.rules.adam import Adam
 from optlab.rules.conditional_gradient import ConditionalGradient
+from optlab.rules.decay import DecoupledDecay
+from optlab.rules.exclusion import by_name
+from optlab.rules.sgd import SGD
 from optlab.rules.trust import Lamb
 from optlab.specs.notes import NoEffect, note
-from optlab.specs.parameters import Alias, Beta, Ignored, NonNegative
+from optlab.specs.parameters import Alias, Beta, Fraction, Ignored, NonNegative
 from optlab.specs.registry import dialect
 
 
@@ -25,6 +28,47 @@ def conditional_gradient(
         note(NoEffect("ConditionalGradient ignores decay"))
     built = legacy(ConditionalGradient(lambda_, nonzero(epsilon), ord), learning_rate, options, {}, "skip")
     return replace(built, rate_factor=None, idle_slots=("conditional_gradient",))
+
+
+class DecayOptions(Options):
+    exclude_from_weight_decay: list[str] | None
+
+
+def _shrinking(plain: Optimizer, weight_decay: float, excluded: list[str] | None) -> Optimizer:
+    rule = DecoupledDecay(plain.rule, weight_decay, by_rate=False)
+    return replace(plain, rule=by_name(excluded, plain.rule, rule, "exclude_from_weight_decay"))
+
+
+@dialect("tfa.optimizers.AdamW")
+def adamw(
+    weight_decay: NonNegative,
+    learning_rate: LegacyRate = 0.001,
+    beta_1: Beta = 0.9,
+    beta_2: Beta = 0.999,
+    epsilon: NonNegative = 1e-7,
+    amsgrad: bool = False,
+    name: Ignored = None,
+    **options: Unpack[DecayOptions],
+) -> Optimizer:
+    """The decay comes first in the call, and is not scaled by the rate. Sparse gradients are not computed."""
+    rule = Adam(beta_1, beta_2, nonzero(epsilon), "uncorrected", amsgrad=amsgrad)
+    plain = legacy(rule, learning_rate, options, {"v_max": "vhat"}, "refuse")
+    return _shrinking(plain, weight_decay, options["exclude_from_weight_decay"])
+
+
+@dialect("tfa.optimizers.SGDW")
+def sgdw(
+    weight_decay: NonNegative,
+    learning_rate: LegacyRate = 0.001,
+    momentum: Fraction = 0.0,
+    nesterov: bool = False,
+    name: Ignored = None,
+    **options: Unpack[DecayOptions],
+) -> Optimizer:
+    """The decay comes first in the call, and is not scaled by the rate. Sparse gradients are not computed."""
+    rule = SGD(momentum, nesterov, lr_in_buffer=True) if momentum else SGD()
+    plain = legacy(rule, learning_rate, options, {"buffer": "-momentum"}, "refuse")
+    return _shrinking(plain, weight_decay, options["exclude_from_weight_decay"])
 
 
 @dialect("tfa.optimizers.LAMB")

@@ -72,7 +72,8 @@ class Recorded:
 def _width(job: Job, recorded: Recorded, in_sweep: bool) -> int:
     """How many trials go side by side. With one, the elements fill the lanes instead."""
     if any(node.op == "matmul" for node in recorded.tape.nodes.values()):
-        return 64 if in_sweep or job.trials > 1 else 1  # the same for a whole sweep: BLAS rounds by the shape
+        # The same for a whole sweep, since BLAS rounds by the shape; and narrow enough to stay in the cache.
+        return 1 if job.trials == 1 and not in_sweep else 64 if job.problem.footprint <= 512 else 16
     rows = sum(node.size for node in recorded.updates)
     return 1 if job.trials <= 8 or rows > 2048 else 64
 
@@ -143,6 +144,7 @@ class CompiledEngine:
         lanes, tables = len(self.lanes), Tables(first, count, slice(1), dict(self.constants.known))
         history = self.xp.empty(count * self.history_rows * lanes)
         arguments = {
+            "zero": 0,
             "steps": count,
             "width": self.width,
             "trials": lanes,

@@ -20,7 +20,7 @@ from optlab.engine.compiled.tables import Placement
 
 SMALL = 6
 ARGUMENTS = {
-    **dict.fromkeys(["steps", "width", "trials", "stride"], "int64"),
+    **dict.fromkeys(["zero", "steps", "width", "trials", "stride"], "int64"),
     **dict.fromkeys(["state", "fixed8", "step8", "varied", "history"], "float64*"),
     **dict.fromkeys(["fixed4", "step4"], "float32*"),
     "positions": "int64*",
