@@ -1,0 +1,90 @@
+"""Says whether two schedules or two optimizers compute the same, and where they part."""
+
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any, Unpack
+
+from optlab.analysis.porting.rates import Progress
+from optlab.analysis.porting.reading import Only, Subject, has_optimizer, subject
+from optlab.analysis.porting.schedule_diff import compare_schedules
+from optlab.analysis.porting.verdicts import Diff, Difference
+from optlab.plots.overlays import overlay
+from optlab.specs import building
+from optlab.specs.checks import checked
+from optlab.specs.overrides import NoLength, Overrides
+from optlab.specs.request import RunOptions
+from optlab.specs.sources import Source, Spec
+from optlab_schedules import Schedule, SpecError
+lazy from optlab.analysis.porting.optimizer_diff import compare_optimizers
+lazy from optlab.optimizers import Optimizer
+
+__all__ = ["Diff", "Difference", "diff"]
+
+
+def diff(
+    a: Spec | Schedule | Optimizer,
+    b: Spec | Schedule | Optimizer,
+    *,
+    steps: int | None = None,
+    schedule: Spec | Schedule | None = None,
+    only: Only = None,
+    sparse: bool = False,
+    lr: Any = None,
+    overrides: building.Given = None,
+    progress: Progress = None,
+    **options: Unpack[RunOptions],
+) -> Diff:
+    """Compare two optimizers, their rates included; or, if either has none, the two schedules.
+
+    `schedule` drives both optimizers. With `sparse`, how they treat sparse gradients counts too.
+    """
+    given, shared = [subject(a), subject(b)], Overrides.of(overrides)
+    run: dict[str, Any] = {"lr": lr, "steps": steps, **options}
+    whole = [has_optimizer(each, shared, run) for each in given]
+    driver = schedule if isinstance(schedule, Schedule | None) else Source.of(schedule)
+    rates_only = checked("only", only, Only) is not None
+    if driver is not None and rates_only:
+        raise SpecError("--schedule gives both the same schedule, which leaves nothing for --only schedule. Keep one.")
+    if driver is not None or (all(whole) and not rates_only):
+        first, second = _optimizers(given, driver, shared, run)
+        found = compare_optimizers(first, second, checked("sparse", sparse, bool), progress)
+        return _noted(found, first.notes, second.notes)
+    specs = [each if isinstance(each, Source | Schedule) else each.schedule for each in given]
+    ours, theirs = overlay(specs, overrides=shared, **run).schedules
+    if steps:  # a schedule that came ready-made has not heard of it
+        ours, theirs = replace(ours, run_length=steps), replace(theirs, run_length=steps)
+    found = compare_schedules(ours, theirs, progress)
+    if any(whole) and not rates_only:
+        lacking = "AB"[whole.index(False)]
+        found = replace(
+            found, notes=(f"no optimizer is read from {lacking}, so only the rates are compared", *found.notes)
+        )
+    return _noted(found, ours.notes, theirs.notes)
+
+
+def _optimizers(
+    given: list[Subject], driver: Source | Schedule | None, shared: Overrides, run: dict[str, Any]
+) -> list[Optimizer]:
+    """One whose schedule needs a length takes the other's."""
+    if any(isinstance(each, Schedule) for each in given):
+        raise SpecError("--schedule drives two optimizers, and one of these is a schedule. Leave it out.")
+
+    @cache
+    def build(i: int, steps: int | None) -> Optimizer:
+        return building.optimizer(given[i], driver, shared, **run | {"steps": steps})  # type: ignore[arg-type]
+
+    def with_length(i: int) -> Optimizer:
+        try:
+            return build(i, run["steps"])
+        except NoLength:
+            if not (length := build(1 - i, None).schedule.steps):
+                raise
+            return build(i, length)
+
+    return shared.gather([partial(with_length, 0), partial(with_length, 1)])
+
+
+def _noted(found: Diff, ours: tuple[str, ...], theirs: tuple[str, ...]) -> Diff:
+    """With the notes of the specs, each saying whose it is unless both have it."""
+    own = [f"{'A: ' * (text not in theirs)}{text}" for text in ours] + [f"B: {t}" for t in theirs if t not in ours]
+    return replace(found, notes=(*own, *found.notes))

@@ -1,0 +1,115 @@
+"""Runs two optimizers side by side in float64, on gradients of every size at once: each size is one trial."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from optlab.arrays import Array, Shape, SparseGrad
+from optlab.engine.rounding import Arithmetic
+from optlab.engine.stepping import at_update, new_slot
+from optlab.engine.update import Tensor, merged, update_all
+from optlab.optimizers import Optimizer
+from optlab.rules.rule import Rule, Step
+from optlab_schedules import SpecError
+
+UPDATES = 16
+SIZES = (0.0, 1e-9, 1e-8, 1e-7, 1e-6, 1e-4, 1e-2, 1.0, 100.0)
+_LULLS = {8: 0.01, 9: 0.0, 10: 0.01}  # so that a second moment falls, which AMSGrad needs to show
+_ROWS = {"absent": ([0, 2], [1]), "repeats": ([0, 1, 2, 2], [0, 0, 1, 2])}
+_FLOAT64 = np.dtype(np.float64)
+
+type Rows = Literal["absent", "repeats"] | None
+type Layout = dict[str, Shape]
+
+
+@dataclass(frozen=True)
+class Parting:
+    """How far the changes to the parameters are apart, as a share of the larger change."""
+
+    gradient: str
+    first: float
+    """In the first update."""
+    later: float
+    step: int | None
+    """The first update in which they differ."""
+
+
+def layout_for(a: Optimizer, b: Optimizer) -> Layout:
+    """A matrix, a vector, and a tensor for each name that an exclusion list or a mask speaks of."""
+    rules = [rule for optimizer in (a, b) for rule in _rules(optimizer.rule)]
+    masks = [name for rule in rules for name in getattr(rule, "mask", ())]
+    patterns = [name.strip("^$") for rule in rules for name in getattr(rule, "patterns", ())]
+    matrices: Layout = dict.fromkeys((masks or ["weight", *patterns])[:8], (3, 4))
+    with suppress(SpecError):  # a rule may take only matrices
+        for optimizer in (a, b):
+            optimizer.for_tensors(["vector"], [(3,)])
+        return matrices | {"vector": (3,)}
+    return matrices if masks else matrices | {"other": (3, 2)}
+
+
+def _rules(rule: Rule) -> Iterator[Rule]:
+    yield rule
+    for inner in rule.inner_rules():
+        yield from _rules(inner)
+
+
+def _scatter(shape: Shape, seed: float) -> Array:
+    """Magnitudes from 0.5 to 1.5, with either sign. It spares the import of numpy.random."""
+    waves = np.sin(np.arange(1, math.prod(shape) + 1) ** 2 * (12.9898 + seed)).reshape(*shape, 1)
+    return waves + np.copysign(0.5, waves)
+
+
+def _trajectory(optimizer: Optimizer, layout: Layout, sizes: Array, count: int, rows: Rows) -> Array:
+    """The parameters before and after each update, as (update, element, size)."""
+    members = optimizer.for_tensors(list(layout), list(layout.values()))
+    weights = [_scatter(shape, -i) * np.ones_like(sizes) for i, shape in enumerate(layout.values())]
+    states = [
+        {slot.name: new_slot(slot, w, _FLOAT64, sizes.shape) for slot in member.slots_for(w.shape[:-1], count)}
+        for member, w in zip(members, weights, strict=True)
+    ]
+    path, working = [weights], Arithmetic(_FLOAT64)
+    for update in range(UPDATES):
+        tensors = []
+        for i, (member, w, state) in enumerate(zip(members, path[-1], states, strict=True)):
+            at = np.array(_ROWS[rows][update % 2]) if rows else None
+            shape = (len(w if at is None else at), *w.shape[1:-1])
+            g: Any = (_scatter(shape, 1 + i + update / 7) + _scatter(shape, 0.5 + i) / 2) * sizes
+            g = g * _LULLS.get(update, 1.0)
+            now, lr = at_update(member, count + update)
+            step = Step(np.float64(count + update + 1), lr)
+            tensors.append(Tensor(now, w, g if at is None else SparseGrad(at, g), state, step, working))
+        results = [merged(tensor, result) for tensor, result in zip(tensors, update_all(tensors), strict=True)]
+        path.append([result.w for result in results])
+        states = [result.state for result in results]
+    return np.array([np.concat([w.reshape(-1, len(sizes)) for w in each]) for each in path])
+
+
+def _gaps(a: Array, b: Array) -> Array:
+    """By update and size. Rounding counts as 0, and a NaN on one side only as infinite."""
+    ours, theirs = np.diff(a, axis=0), np.diff(b, axis=0)
+    finite = np.isfinite(ours) & np.isfinite(theirs)
+    one_sided = (np.isfinite(ours) != np.isfinite(theirs)).any(axis=1)
+    gaps = np.abs(ours - theirs).max(axis=1, where=finite, initial=0.0)
+    scale = np.maximum(np.abs(ours), np.abs(theirs)).max(axis=1, where=finite, initial=0.0)
+    scale[1:] = scale[1:].max(axis=0)
+    rounding = 1e-10 * scale + 2e-15 * np.maximum(np.abs(a[1:]), np.abs(a[:-1])).max(axis=1, where=finite, initial=0.0)
+    return np.where(one_sided, np.inf, np.where(gaps > rounding, gaps / scale, 0.0))
+
+
+def partings(
+    a: Optimizer, b: Optimizer, sizes: Sequence[float] = SIZES, counts: Sequence[int] = (0,), rows: Rows = None
+) -> list[Parting]:
+    """For each size of gradient. A stretch of updates begins at each of `counts`, the first of which is 0."""
+    layout, scales = layout_for(a, b), np.array(sizes)
+    a, b = (replace(each, sparse=replace(each.sparse, required=False)) for each in (a, b))
+    with np.errstate(all="ignore"):
+        gaps = np.concat([_gaps(*(_trajectory(each, layout, scales, n, rows) for each in (a, b))) for n in counts])
+    steps = np.concat([n + np.arange(UPDATES) for n in counts])
+    return [
+        Parting(f"{size:g}", float(own[0]), float(own[1:].max()), int(steps[own > 0].min()) if own.any() else None)
+        for size, own in zip(sizes, gaps.T, strict=True)
+    ]
