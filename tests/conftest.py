@@ -1,4 +1,6 @@
 import json
+import os
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -8,6 +10,11 @@ from optlab_cli.main import main
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Kernels are kept between runs, but not in the user's own cache."""
+    os.environ["OPTLAB_CACHE"] = str(Path(__file__).parent.parent / ".kernel_cache")
 
 
 @pytest.fixture

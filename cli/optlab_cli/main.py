@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 from typing import Any
 
 import click
@@ -20,9 +21,20 @@ class Main(Folder):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
         except optlab.SpecError as error:
             click.echo("error: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
+            ctx.exit(2)
+        except OSError as error:
+            sys.stdout = None  # or Python would try the rest again as it exits
+            if isinstance(error, BrokenPipeError):
+                ctx.exit(141)
+            click.echo(
+                printable(f"error: {error.filename or 'cannot write the output'}: {error.strerror or error}."), err=True
+            )
             ctx.exit(2)
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)

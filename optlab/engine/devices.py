@@ -56,7 +56,7 @@ def module_of(array: Any) -> ModuleType:
 
 def device_of(array: Any) -> AbstractContextManager[Any]:
     """Makes the array's GPU the current one."""
-    return nullcontext() if module_of(array) is np else array.device  # type: ignore[no-any-return]
+    return nullcontext() if module_of(array) is np else array.device
 
 
 def check_types(xp: ModuleType, *dtypes: np.dtype[Any]) -> None:

@@ -9,7 +9,7 @@ from optlab.specs.swept import Swept
 
 
 def mapped[T](value: T, change: Callable[[Any], Any]) -> T:
-    """A copy of a dataclass, with `change` applied to each of its fields and to each item of a field that is a tuple."""
+    """A copy of a dataclass, with `change` applied to each field, or to each item of a field that is a tuple."""
 
     def visit(field: Any) -> Any:
         return tuple(map(visit, field)) if type(field) is tuple else change(field)

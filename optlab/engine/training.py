@@ -67,7 +67,8 @@ def train(
         raise SpecError("the schedule counts epochs, and a run counts updates. Add --steps-per-epoch N.")
     with np.errstate(all="ignore"), memory_errors():
         memory = start_memory(job, max(job.trials, 2))  # NumPy would sum a lone column in another order
-        first_loss, blocks = _loss(job, memory), []
+        first_loss = _loss(job, memory)
+        blocks: list[Memory] = []
         engine = _engine(job, memory, work, threads)
         block = engine.block
         for first in range(0, job.steps, block):

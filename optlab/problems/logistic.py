@@ -15,4 +15,13 @@ class Logistic(Sampled):
         margin, share = matmul(rows, params[0]), 1 / rows.shape[0]
         small = np.exp(-np.abs(margin))  # never overflows
         wrong = np.where(margin < 0, 1.0, small) / (1 + small)
-        return total(np.log1p(small) - np.minimum(margin, 0.0)) * share, [matmul(transpose(rows), wrong) * -share]
+        loss = _total_log1p(small) - total(np.minimum(margin, 0.0))
+        return loss * share, [matmul(transpose(rows), wrong) * -share]
+
+
+def _total_log1p(x: Array, halvings: int = 4) -> Array:
+    """log(1 + a) + log(1 + b) is log(1 + a + b + ab), which halves the logarithms and loses no digits."""
+    half, odd = divmod(x.shape[0], 2)
+    if odd or not halvings:
+        return total(np.log1p(x))
+    return _total_log1p(x[:half] + x[half:] + x[:half] * x[half:], halvings - 1)

@@ -50,8 +50,8 @@ def test_every_problem_compiles_to_the_same_numbers(problem):
         pytest.param({"dtype": "float32", "problem": "noisy_quadratic(dim=9)"}, id="float32"),
         pytest.param({"seeds": 3, "problem": "noisy_quadratic(dim=9)"}, id="several-seeds"),
         pytest.param({"trials": 40, "overrides": {"b2": Swept.of(np.linspace(0.9, 0.99, 40))}}, id="many-betas"),
-        pytest.param({"trials": 40, "overrides": {"b2": Swept.of(np.tile([0.9, 0.99], 20))}}, id="few-betas"),
-        pytest.param({"trials": 40, "overrides": {"warmup": Swept.of(np.tile([2, 5], 20))}}, id="few-warmups"),
+        pytest.param({"trials": 300, "overrides": {"b2": Swept.of(np.tile([0.9, 0.99], 150))}}, id="few-betas"),
+        pytest.param({"trials": 300, "overrides": {"warmup": Swept.of(np.tile([2, 5], 150))}}, id="few-warmups"),
         pytest.param({"schedule": "step(milestones=[3, 8])"}, id="piecewise"),
         pytest.param({"schedule": "torch.OneCycleLR(optimizer, lr, 12)"}, id="cycled-momentum"),
         pytest.param({"schedule": "torch.ReduceLROnPlateau(optimizer, patience=1, threshold=0.5)"}, id="plateau"),
@@ -80,7 +80,7 @@ def test_a_trial_does_not_depend_on_its_neighbours():
         return outcome(replace(job(trials=len(rates), steps=400), optimizer=built), "compiled").params
 
     rates, betas = np.geomspace(0.1, 10, 40), np.linspace(0.5, 0.99, 40)  # chaotic, so any last bit would show
-    assert_array_equal(final(rates[[7] * 40], betas[[7] * 40])[:, 0], final(rates, betas)[:, 7])
+    assert_array_equal(final(rates[[7] * 200], betas[[7] * 200])[:, 0], final(rates, betas)[:, 7])
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,16 @@ def garden(kind, ema=None, legacy=True, **settings):
     return json.dumps(config | ({"ema": ema} if ema else {}) | ({} if legacy else {"use_legacy_optimizer": False}))
 
 
+def two_groups(call, settings):
+    groups = f"[{{'params': [tall, wide]}}, {{'params': [bias], 'learning_rate': 0.5, {settings}}}]"
+    return PADDLE + call.replace("GROUPS", groups)
+
+
 def cases(*specs, **more):
     return [{"spec": spec, **more} for spec in specs]
 
 
+_DECAYING = "tf_keras.optimizers.schedules.ExponentialDecay(0.25, 2, 0.5)"
 _ROW_WISE = [
     garden("rmsprop", legacy=False, rho=0.75, epsilon=0.0625),
     garden("rmsprop", legacy=False, rho=0.75, epsilon=0.0625, momentum=0.5, centered=True, clipnorm=0.5),
@@ -38,7 +44,7 @@ _ROW_WISE = [
         exclude_from_weight_decay=["bias"],
         exclude_from_layer_adaptation=["^w"],
     ),
-    f"{LEGACY}SGD(tf_keras.optimizers.schedules.ExponentialDecay(0.25, 2, 0.5), 0.75, True, clipvalue=0.5, clipnorm=1.0)",
+    f"{LEGACY}SGD({_DECAYING}, 0.75, True, clipvalue=0.5, clipnorm=1.0)",
     f"{LEGACY}RMSprop(0.125, 0.75, epsilon=0.0625, centered=True)",
     f"{LEGACY}RMSprop(0.125, 0.75, 0.5, 0.0625, decay=0.25)",
     f"{LEGACY}Adam(0.125, 0.75, 0.875, 0.0625, True, global_clipnorm=1.0)",
@@ -49,7 +55,6 @@ _ROW_WISE = [
     "tfa.optimizers.LAMB(0.125, 0.75, 0.875, 0.0625, 0.25, exclude_from_layer_adaptation=['tall'])",
 ]
 _FTRL = "lr=0.5, l1=0.125, l2=0.25, lr_power=-0.75"
-_TWO_GROUPS = "[{{'params': [tall, wide]}}, {{'params': [bias], 'learning_rate': 0.5, {}}}]".format
 _CLIP = "grad_clip=paddle.nn.ClipGradByGlobalNorm(0.5)"
 
 CASES = {
@@ -79,17 +84,25 @@ CASES = {
     ],
     "paddle": [
         *cases(
-            f"{PADDLE}RMSProp(0.125, 0.75, 0.0625, 0.5, parameters={_TWO_GROUPS("'rho': 0.5, 'centered': True, 'momentum': 0.25")})",
-            f"{PADDLE}RMSProp(0.125, 0.75, 0.0625, parameters={_TWO_GROUPS("'weight_decay': 0.25, 'epsilon': 0.125")}, weight_decay=0.125, {_CLIP})",
-            f"{PADDLE}Momentum(0.125, 0.75, {_TWO_GROUPS("'momentum': 0.5, 'use_nesterov': True, 'weight_decay': 0.25")}, weight_decay=0.125)",
+            two_groups(
+                "RMSProp(0.125, 0.75, 0.0625, 0.5, parameters=GROUPS)", "'rho': 0.5, 'centered': True, 'momentum': 0.25"
+            ),
+            two_groups(
+                f"RMSProp(0.125, 0.75, 0.0625, parameters=GROUPS, weight_decay=0.125, {_CLIP})",
+                "'weight_decay': 0.25, 'epsilon': 0.125",
+            ),
+            two_groups(
+                "Momentum(0.125, 0.75, GROUPS, weight_decay=0.125)",
+                "'momentum': 0.5, 'use_nesterov': True, 'weight_decay': 0.25",
+            ),
             f"{PADDLE}Momentum(0.125, 0.75, params, True, paddle.regularizer.L1Decay(0.125))",
-            f"{PADDLE}SGD(0.125, {_TWO_GROUPS("'grad_clip': paddle.nn.ClipGradByValue(0.25)")}, {_CLIP})",
-            f"{PADDLE}Adam(0.125, 0.75, 0.875, 0.0625, {_TWO_GROUPS("'beta1': 0.5, 'weight_decay': 0.25")}, amsgrad=True)",
-            f"{PADDLE}AdamW(0.125, 0.75, 0.875, 0.0625, {_TWO_GROUPS("'beta2': 0.5, 'weight_decay': 0.25")}, 0.125)",
-            f"{PADDLE}Adamax(0.125, 0.75, 0.875, 0.0625, {_TWO_GROUPS("'epsilon': 0.25")})",
-            f"{PADDLE}Adagrad(0.125, 0.0625, {_TWO_GROUPS("'initial_accumulator_value': 0.25")})",
-            f"{PADDLE}Adadelta(1.0, 0.0625, 0.75, {_TWO_GROUPS("'rho': 0.5")})",
-            f"{PADDLE}Lamb(0.125, 0.25, 0.75, 0.875, 0.0625, {_TWO_GROUPS("'lamb_weight_decay': 0.0")})",
+            two_groups(f"SGD(0.125, GROUPS, {_CLIP})", "'grad_clip': paddle.nn.ClipGradByValue(0.25)"),
+            two_groups("Adam(0.125, 0.75, 0.875, 0.0625, GROUPS, amsgrad=True)", "'beta1': 0.5, 'weight_decay': 0.25"),
+            two_groups("AdamW(0.125, 0.75, 0.875, 0.0625, GROUPS, 0.125)", "'beta2': 0.5, 'weight_decay': 0.25"),
+            two_groups("Adamax(0.125, 0.75, 0.875, 0.0625, GROUPS)", "'epsilon': 0.25"),
+            two_groups("Adagrad(0.125, 0.0625, GROUPS)", "'initial_accumulator_value': 0.25"),
+            two_groups("Adadelta(1.0, 0.0625, 0.75, GROUPS)", "'rho': 0.5"),
+            two_groups("Lamb(0.125, 0.25, 0.75, 0.875, 0.0625, GROUPS)", "'lamb_weight_decay': 0.0"),
         ),
     ],
 }

@@ -14,7 +14,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -48,7 +48,7 @@ def _type(name: str) -> Any:
 
 
 @cache
-def _compile(source: str, types: tuple[str, ...]) -> Any:
+def _compile(source: str, types: tuple[str, ...]) -> Callable[..., None]:
     digest = hashlib.sha256(f"{source}{types}".encode() + Path(intrinsics.__file__).read_bytes()).hexdigest()
     path = cache_folder() / f"kernel_{digest[:24]}.py"
     module = sys.modules[path.stem] = ModuleType(path.stem)  # Numba finds a cached kernel's globals by this name
@@ -60,5 +60,5 @@ def _compile(source: str, types: tuple[str, ...]) -> Any:
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as draft:
                 draft.write_text(source)
-        return numba.njit(signature, cache=True, **options)(module.kernel)
-    return numba.njit(signature, **options)(module.kernel)
+        return cast(Callable[..., None], numba.njit(signature, cache=True, **options)(module.kernel))
+    return cast(Callable[..., None], numba.njit(signature, **options)(module.kernel))

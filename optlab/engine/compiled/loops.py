@@ -112,7 +112,7 @@ class CompiledEngine:
 
     def _start(self, node: Node, memory: Memory) -> NDArray[Any]:
         if node.op != "input":
-            return self.constants[node][0]
+            return np.asarray(self.constants[node][0])
         if node.data not in memory:
             return np.ones((1, self.job.trials))  # a running power
         return np.asarray(to_host(memory[node.data]).reshape(node.size, -1))
@@ -137,7 +137,7 @@ class CompiledEngine:
         numbers = used["step8"] + used["step4"] + self.stride + self.history_rows * len(self.lanes) + 16
         products = sum(np.prod(node.data) for node in self.recorded.tape.nodes.values() if node.op == "matmul")
         work = len(self.lanes) * (used["b8"] + used["b4"] + int(products) // 8) // (1 if self.xp is np else 64)
-        return 1 << max(min(_NUMBERS_PER_BLOCK // numbers, _WORK_PER_BLOCK // work), 1).bit_length() - 1
+        return 1 << max(min(_NUMBERS_PER_BLOCK // numbers, _WORK_PER_BLOCK // max(work, 1)), 1).bit_length() - 1
 
     def run(self, first: int, count: int) -> Memory:
         """Returns the history of these steps, as (sample, ..., trial)."""

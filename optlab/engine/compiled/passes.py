@@ -133,7 +133,7 @@ class LoopWriter:
         return list(found)
 
     def _rides_along(self, node: Node) -> bool:
-        """A total is added up in the pass that computes its terms; but with one trial that would stop its vectorising."""
+        """A total is added up in the pass that computes its terms. With one trial, that would stop it vectorising."""
         return node.op == "sum" and node.size == 1 and (self.width > 1 or not isinstance(self.syntax, Numba))
 
     def _pass(self, level: int, size: int) -> Pass:
@@ -254,8 +254,12 @@ class LoopWriter:
         return self.syntax.loop(index, size, self.syntax.loop("j", "width" if self.width > 1 else 1, [statement]))
 
     def _whole(self, node: Node, level: int) -> None:
-        self._allocate(node)
         syntax, lines, first = self.syntax, self._between[level], node.args[0]
+        if node.op == "gather" and self._in_kernel(first) and (np.diff(node.data) == 1).all():
+            self._kept(first, 0, level)
+            self.rows[node] = self.rows[first] + int(node.data[0])  # a slice needs no copy
+            return
+        self._allocate(node)
         if self._rides_along(node):
             start, terms, total = self._pass(level, 0), self._pass(level, first.size), self._cell(node, 0)
             start.body.append(syntax.store(total, self._zero(node)))

@@ -34,7 +34,8 @@ class Numba:
 
     def loop(self, index: str, stop: int | str, body: Lines) -> Lines:
         # A known length has the compiler unroll an outer loop: no quicker, and minutes to compile.
-        stop = f"{stop} + zero" if isinstance(stop, int) and stop > 1 and index != "j" else stop
+        # It must still know a bound, or it checks each index for overflow and cannot vectorise.
+        stop = f"min({stop}, {stop} + zero)" if isinstance(stop, int) and stop > 1 and index != "j" else stop
         return [f"for {index} in range({stop}):", *indented(body)] if body else []
 
     def select(self, test: str, yes: str, no: str) -> str:

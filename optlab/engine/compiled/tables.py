@@ -14,7 +14,7 @@ _SLOW = {"divide", "sqrt", "reciprocal"}
 
 def few(trials: int) -> int:
     """Up to so many kinds of trial, looking a value up is quicker than working it out for each."""
-    return min(64, trials // 4)
+    return trials // 128
 
 
 @dataclass

@@ -85,7 +85,7 @@ FUNCTIONS = [
     "linalg.norm",
 ]
 MAKERS = ["empty", "full", "zeros"]
-METHODS = ["astype", "copy", "ravel", "reshape"]
+METHODS = ["astype", "copy", "ravel", "reshape", "view"]
 ATTRIBUTES = ["dtype", "ndim", "shape", "size", "flags"]
 OTHERS = ["asarray", "from_dlpack", "add.at", "RawKernel", "cuda.Device", "cuda.runtime.getDeviceCount", "ndarray.get"]
 
@@ -183,7 +183,10 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         return _offered(function)(*args, **keywords)
 
 
-globals().update({name: _offered(getattr(np, name)) for name in [*MAKERS, *FUNCTIONS] if "." not in name})
+def __getattr__(name):
+    if name not in MAKERS + FUNCTIONS:
+        raise AttributeError(name)
+    return _offered(getattr(np, name))
 
 
 def asarray(value, dtype=None, order=None):

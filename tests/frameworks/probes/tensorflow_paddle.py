@@ -1,4 +1,4 @@
-"""Runs optimizers of legacy Keras, Addons, Model Garden, TensorFlow's ops or Paddle. Usage: tensorflow_paddle.py IN OUT"""
+"""Runs optimizers of legacy Keras, Addons, Model Garden, TensorFlow's ops or Paddle."""
 
 import importlib
 import json
