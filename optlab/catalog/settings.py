@@ -45,7 +45,11 @@ def blocks(role: str, built: Any) -> Iterator[Block]:
         for name, value in settings.items()
         if name in parameters and (default := parameters[name].default) is not REQUIRED and plain(default, "") == value
     )
+    groups = settings.pop("groups") if role == "optimizer" and "groups" in settings else []
     yield Block(role, built.name, settings, defaults)
+    for i, group in enumerate(groups):
+        own = {name: value for name, value in group.items() if value != settings.get(name)}
+        yield Block(f"{role}.groups[{i}]", "", own | {"first rate": built.members[i].schedule(0)}, ())
     for path, value in inner:
         yield from blocks(path, value)
 

@@ -96,6 +96,20 @@ def test_a_call_has_its_settings_with_defaults(cli_json):
     assert (inner["role"], inner["settings"]["decay_steps"]) == ("optimizer.learning_rate", 900)
 
 
+def test_each_group_shows_what_it_changes():
+    found = optlab.describe("torch.SGD([{'params': a, 'momentum': 0.9}, {'params': b, 'lr': 0.5}], lr=0.1)")
+    assert [block.settings for block in found.settings[1:]] == [
+        {"momentum": 0.9, "first rate": 0.1},
+        {"lr": 0.5, "first rate": 0.5},
+    ]
+    found = optlab.describe("paddle.Momentum(0.5, parameters=[{'params': a, 'learning_rate': 0.5}, {'params': b}])")
+    assert [block.settings["first rate"] for block in found.settings[1:]] == [0.25, 0.5]  # Paddle's multiplies
+
+
+def test_a_formula_keeps_its_lines(cli):
+    assert "\n      w = w - lr * gain" in cli("describe", "torch.Muon").stdout
+
+
 def test_a_name_with_an_option_is_a_call(cli_json):
     settings = cli_json("describe", "adam", "--lr", 0.5, "--set", "eps=0.25")["settings"][0]["settings"]
     assert (settings["lr"], settings["eps"]) == (0.5, 0.25)

@@ -1,4 +1,5 @@
 import re
+import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any
@@ -17,7 +18,8 @@ from optlab_cli.sections import Section, show_sections
 from optlab_schedules.errors import brief
 
 _LONGEST_VALUE = 400
-_BROKEN_SENTENCE = re.compile(r"(?<=[^.:\n])\n(?=[^\s])")
+_EQUATION = re.compile(r"\w+ = ")
+_BROKEN_SENTENCE = re.compile(r"(?<=[^.:\n])\n(?=\S)(?![A-Z]\w+ \()")  # but a variant with its citation starts a line
 
 
 @click.command("describe", epilog="Example: optlab describe torch.AdamW")
@@ -73,7 +75,9 @@ def _sections(found: Description) -> Iterator[Section]:
 
 def _prose(text: str) -> str:
     """A docstring without the line breaks that only its source needed."""
-    return "\n".join(each if each[:1] == " " else _BROKEN_SENTENCE.sub(" ", each) for each in text.split("\n\n"))
+    first, *rest = text.split("\n\n")
+    rest = [textwrap.indent(each, "  ") if _EQUATION.match(each) else each for each in rest]
+    return "\n".join(each if each[:1] == " " else _BROKEN_SENTENCE.sub(" ", each) for each in [first, *rest])
 
 
 def _formulas(found: Description) -> list[tuple[str, str]]:
