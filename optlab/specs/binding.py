@@ -12,7 +12,7 @@ from optlab.specs.calls import Argument, Call, Kind, Unknown, leaves
 from optlab.specs.checks import Misfit, fit, misfit
 from optlab.specs.notes import NoRate, note
 from optlab.specs.overrides import Gaps, NoLength
-from optlab.specs.parameters import Parameters, Rate, Refused, Role
+from optlab.specs.parameters import FloatOnly, Parameters, Rate, Refused, Role
 from optlab.specs.registry import Entry
 from optlab.specs.request import Request
 from optlab.specs.signatures import REQUIRED, Parameter
@@ -23,6 +23,7 @@ from optlab_schedules.formulas import Formula
 lazy from optlab.groups import grouped
 
 _STAND_INS = (Role.IGNORED, Role.BASE_RATE, Role.UNUSED_OPTIMIZER)
+_NOT_SETTINGS = (Role.BASE_RATE, Role.UNUSED_OPTIMIZER, Role.REQUEST)
 
 
 @contextmanager
@@ -94,7 +95,7 @@ class Binder:
     group: int = 0
     groups: int = 1
     rate_is: str = "default"
-    """Of an optimizer: "written", "default" or "missing"."""
+    """Of an optimizer: "written", "default" or "missing"; empty where it was built before."""
     took_rate: bool = False
     """The schedule used the optimizer's rate, or `--lr`."""
     overrules_rate: bool = False
@@ -116,7 +117,8 @@ class Binder:
     def _overridden(self, entry: Entry, given: dict[str, Argument]) -> dict[str, Argument]:
         overrides, found = self.request.overrides, {}
         for name, parameter in entry.parameters.items():
-            key = None if name == "lr" else overrides.key(name, self.request.kind)
+            is_keyword = name != "lr" and not any(map(parameter.has, _NOT_SETTINGS))
+            key = overrides.key(name, self.request.kind) if is_keyword else None
             if key and not (name in given and name in given[name].uses):
                 found[name] = Argument(overrides.take(key), uses=frozenset({name}))
                 if parameter.has(Role.OPTIMIZER_RATE) and self.request.lr is not None:
@@ -152,6 +154,7 @@ class Binder:
     def _value(self, call: Call, parameter: Parameter, argument: Argument | None) -> Any:
         name = parameter.name
         if parameter.has(Role.REQUEST):
+            self.request.consulted.add(name)
             return getattr(self.request, name)
         if parameter.has(Role.BASE_RATE):
             return self._base_rate(argument)
@@ -193,6 +196,8 @@ class Binder:
         except Misfit:
             usual = f" The default is {parameter.default}." if parameter.default not in (REQUIRED, None) else ""
             raise SpecError(misfit(label, value, kind, parameter.marks) + usual, argument=parameter.name) from None
+        if type(value) is int and (strict := parameter.mark(FloatOnly)):
+            note(f"{strict.framework} refuses a whole number as {label}; write {value}.0 there")
         if parameter.has(Role.RATE):
             self.rates_seen.append(fitted)
         return fitted
@@ -242,7 +247,8 @@ class Binder:
         if self._replaces(argument):
             self.took_rate, self.rate_is = True, "written"
             return Argument(self.request.lr, label="lr")
-        absent = parameter.default is REQUIRED if argument is None else isinstance(value, Unknown) and not value.reason
+        value = value if argument else parameter.default
+        absent = value is None or value is REQUIRED or (isinstance(value, Unknown) and not value.reason)
         if absent and self.rate_may_be_missing:
             self.rate_is = "missing"
             return Argument(1.0)
@@ -250,15 +256,18 @@ class Binder:
         return argument
 
     def _own_rate(self, argument: Argument | None) -> Argument:
+        if argument is None:
+            return Argument(self._base_rate(None))
         if self._replaces(argument):
             self.took_rate = True
             return Argument(self.request.lr, label="lr")
-        return argument or Argument(self._base_rate(None))
+        return argument
 
     def _base_rate(self, argument: Argument | None) -> Any:
         self.took_rate, outer = True, self.request.optimizer_rate
         rates, written = self._rates_of(argument.value) if argument else ([], False)
         if rates and (written or outer is None):
+            self.rate_is = "written" if written else self.rate_is
             rate = self.for_group(rates, "the optimizer") if len(rates) > 1 else rates[0]
             if outer is not None and rate != outer and self.request.optimizer_rate_is == "written":
                 raise SpecError(f"the optimizer has lr={outer}, but the schedule's optimizer has lr={rate}. Keep one.")
@@ -274,16 +283,11 @@ class Binder:
         """Each group's rate, from an optimizer's call whose other arguments need not be known; and if it is written."""
         if not isinstance(optimizer, Call):
             return [], False
-        rate = next((optimizer.keywords[key] for key in ("lr", "learning_rate") if key in optimizer.keywords), None)
-        found = [] if rate else registry.find(optimizer.name, "optimizer")
-        default, params = None, optimizer.arguments[0] if optimizer.arguments else optimizer.keywords.get("params")
-        for entry in [entry for entry in found if entry.framework == "torch" or len(found) == 1][:1]:
-            given = match_arguments(optimizer, entry)
-            for name in (name for name, parameter in entry.parameters.items() if parameter.has(Role.OPTIMIZER_RATE)):
-                rate, default = given.get(name), entry.parameters[name].default
+        rate, default = _rate_in(optimizer)
         if self._replaces(rate):
             rate = Argument(self.request.lr)
-        shared = rate.value if rate else None if default is REQUIRED else default
+        shared = rate.value if rate else default
+        params = optimizer.arguments[0] if optimizer.arguments else optimizer.keywords.get("params")
         groups = params.value if params and is_groups(params.value) else [{}]
         rates = [group.get("lr", shared) for group in groups]
         if any("lr" in group for group in groups) and is_number(shared):
@@ -295,6 +299,20 @@ class Binder:
             source = replace(rate or Argument(None, optimizer.place), value=rates if len(rates) > 1 else rates[0])
             fitted = self._checked(as_rate, source)
         return list(leaves(fitted)), bool(rate) or any("lr" in group for group in groups)
+
+
+def _rate_in(optimizer: Call) -> tuple[Argument | None, Any]:
+    """The argument that is its rate, if that is written, and the default. A shared name is taken for torch's."""
+    for keyword in ("lr", "learning_rate"):
+        if keyword in optimizer.keywords:
+            return optimizer.keywords[keyword], None
+    found = registry.find(optimizer.name, "optimizer")
+    for entry in (entry for entry in found if entry.framework == "torch" or len(found) == 1):
+        for name, parameter in entry.parameters.items():
+            if parameter.has(Role.OPTIMIZER_RATE):
+                default = None if parameter.default is REQUIRED else parameter.default
+                return match_arguments(optimizer, entry).get(name), default
+    return None, None
 
 
 def is_groups(value: Any) -> bool:

@@ -47,6 +47,13 @@ class Refused:
 
 
 @dataclass(frozen=True)
+class FloatOnly:
+    """The framework raises an error for an int here. optlab takes it, with a note."""
+
+    framework: str
+
+
+@dataclass(frozen=True)
 class Parameters:
     """The model's parameters: ignored, unless they are a list of groups with settings of their own."""
 

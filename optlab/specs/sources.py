@@ -3,7 +3,9 @@
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,6 +17,7 @@ from optlab_schedules.errors import SpecError, brief
 MAX_FILE_BYTES = 2**21
 _LOOKS_LIKE_A_FILE = re.compile(r"[^()\n]*\.(ya?ml|json|toml|keras|py|txt)|[\w.~-]*/[\w./ -]*", re.IGNORECASE)
 _FILE_AND_PICK = re.compile(r"(.*\.(?:py|ya?ml|json|toml)):([\w.]+)", re.IGNORECASE)
+_held: ContextVar[dict[Path, bytes] | None] = ContextVar("held", default=None)
 
 type Spec = str | os.PathLike[str] | Mapping[str, Any] | Source
 
@@ -54,7 +57,23 @@ class Source:
         return "" if isinstance(self.content, str) else str(self.path or self.name)
 
 
+@contextmanager
+def holding_files() -> Iterator[Mapping[Path, bytes]]:
+    """Inside, each file is read once, so a spec binds alike every time. Gives the files read so far."""
+    files: dict[Path, bytes] = {}
+    with _held.set(files):
+        yield files
+
+
 def read_file(path: Path) -> bytes:
+    if (held := _held.get()) is None:
+        return _read(path)
+    if path not in held:
+        held[path] = _read(path)
+    return held[path]
+
+
+def _read(path: Path) -> bytes:
     try:
         with open(os.path.expanduser(path), "rb") as file:  # noqa: PTH111, PTH123 - Path raises on an unknown ~user
             content = _saved_config(file) if path.suffix == ".keras" else file.read(MAX_FILE_BYTES + 1)
