@@ -2,6 +2,7 @@
 `read_` method here mean anything."""
 
 import ast
+import re
 import warnings
 from collections import ChainMap
 from collections.abc import Callable, Iterator
@@ -20,6 +21,8 @@ from optlab_schedules.formulas import MAX_DEPTH, Formula, Variable
 
 MAX_CHARACTERS = 100_000
 MAX_WORK = 200_000
+SAME_FUNCTION = r"(optax\.(\w+\.)?)?inject_(stateful_)?hyperparams"
+"""Wrappers whose result computes what their first argument does."""
 
 
 @lru_cache(maxsize=64)
@@ -46,6 +49,13 @@ def dotted(node: ast.expr) -> str | None:
         parts.append(node.attr)
         node = node.value
     return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else None
+
+
+def _unwrapped(function: ast.expr) -> ast.expr:
+    match function:
+        case ast.Call(wrapper, [inner, *_]) if re.fullmatch(SAME_FUNCTION, dotted(wrapper) or ""):
+            return inner
+    return function
 
 
 def is_arithmetic(name: str) -> bool:
@@ -280,7 +290,7 @@ class Reader:
         return Formula(names, body, tuple(defaults), self.text(node))
 
     def read_Call(self, node: ast.Call) -> Any:
-        name = dotted(node.func)
+        name = dotted(_unwrapped(node.func))
         if name is None:
             return self.unreadable(node)
         arguments, keywords = self.call_arguments(node)

@@ -36,6 +36,20 @@ CURVES = [
     row("per-epoch", HALVING, EPOCHS, unit="epoch", steps=6, note="once per epoch"),
     row("per-epoch-in-updates", HALVING, EPOCHS, steps_per_epoch=2, rates=[1, 1, 1, 1, 0.5], steps=12),
     row("per-update", HALVING, BATCHES, steps_per_epoch=10, steps=30),
+    row("groups-out-of-sight", TORCH, "optimizer = torch.optim.SGD(utils.layer_decay(model), lr=1)\nStepLR(optimizer, 2, 0.5)", note="groups in utils.layer_decay"),
+    row("groups-of-unknown-number", TORCH, "optimizer = torch.optim.SGD([dict(params=p, momentum=0.9) for p in ps], lr=1)\nStepLR(optimizer, 2, 0.5)", note="any parameter groups"),
+    row("globals-may-be-replaced", "globals().update(load())", HALVING, note="globals().update"),
+    row("set-that-changes-nothing", "seed = 1", HALVING, overrides={"seed": 2}, note="setting seed changes nothing"),
+    row("inject_hyperparams", "import optax\ntx = optax.inject_hyperparams(optax.sgd)(optax.exponential_decay(1, 2, 0.5, staircase=True))"),
+    row("accelerate-ends-at-a-count", HALVING, """
+        accelerator, done = Accelerator(), 0
+        for batch in loader:
+            optimizer.step()
+            scheduler.step()
+            if accelerator.sync_gradients:
+                done += 1
+            if done >= 7:
+                break""", steps=7),
     row("no-loop", HALVING, note="no loop steps"),
     row("epoch-out-of-sight", HALVING, "for epoch in range(9):\n fit(model, optimizer)\n scheduler.step()", unit="epoch", steps=9, note="out of sight"),
     row("epoch-by-name", HALVING, "for epoch in range(9):\n ...\n scheduler.step()", unit="epoch", steps=9),
@@ -275,6 +289,12 @@ REFUSALS = [
     refusal("keras-assign", "assign", "import keras\nopt = keras.optimizers.Adam()\nopt.learning_rate.assign(0.1)"),
     refusal("list-from-a-loop", "list is changed", SGD, "ms = []\nfor k in range(n):\n ms.append(5)\nMultiStepLR(optimizer, ms)"),
     refusal("not-optlabs-cosine", "found no", "rate = cosine(0.1, 100)"),
+    refusal("rates-only-in-unseen-groups", "no lr, and its groups", TORCH, "StepLR(torch.optim.Adam(utils.make_groups(model, lr=0.5)), 2)"),
+    refusal("rates-in-a-comprehension", "rates of their own", TORCH, "StepLR(torch.optim.SGD([{'params': p, 'lr': 0.5**i} for i, p in enumerate(layers)], lr=1), 2)"),
+    refusal("unpacked-into-a-group", "extra", TORCH, "StepLR(torch.optim.SGD([{'params': p, **extra}], lr=1), 2)"),
+    refusal("schedulers-dict", "changes the scheduler", HALVING, "scheduler.__dict__.update(gamma=0.1)"),
+    refusal("models-optimizer", "set directly", "import keras\nmodel.compile(optimizer=keras.optimizers.Adam(0.1))\nmodel.optimizer.learning_rate = 0.5"),
+    refusal("one-variable-two-schedulers", r"(?s)py:StepLR.*py:ExponentialLR", SGD, "s = StepLR(optimizer, 2)\ns = ExponentialLR(optimizer, 0.9)"),
     refusal("empty", "found no", ""),
     refusal("syntax", r"train\.py:2: this is not valid Python", "x = 1\ndef ("),
     refusal("too-much-work", "operations at most", "def f0(): pass", *(f"def f{i + 1}():\n" + f" f{i}()\n" * 9 for i in range(9)), "f9()"),
@@ -287,6 +307,22 @@ def test_refusal(script, parts, message, monkeypatch):
     monkeypatch.setattr("optlab.specs.scripts.machine.MAX_WORK", 20_000)
     with pytest.raises(optlab.SpecError, match=message):
         optlab.schedule(script(*parts))
+
+
+@pytest.mark.parametrize(
+    "overrides", [{"every": 3}, {"every": 2}, {"slow": True}, {"gamma": 0.2}, {"epochs": 4}], ids=str
+)
+def test_a_set_that_bears_on_the_rate_gets_no_note(script, overrides):
+    path = script(
+        SGD,
+        "every, slow, epochs, gamma = 2, False, 3, 0\nscheduler = StepLR(optimizer, 9 if slow else every)",
+        EPOCHS.replace("6", "epochs"),
+    )
+    assert not [
+        note
+        for note in optlab.schedule(path, overrides=overrides).notes
+        if "changes nothing" in note or "groups" in note
+    ]
 
 
 def test_several_candidates_are_listed_and_one_is_picked(script):

@@ -13,10 +13,22 @@ from optlab.specs.calls import Argument, Call, Unknown
 from optlab.specs.operations import is_symbolic, is_term
 from optlab.specs.reader import is_arithmetic, merged_unknown
 from optlab.specs.request import Request
-from optlab.specs.scripts import library, watching
+from optlab.specs.scripts import library, syntax, watching
 from optlab.specs.scripts.machine import MISSING, SCOPE, Machine
 from optlab.specs.scripts.terms import is_whole, variables
-from optlab.specs.scripts.values import Class, Function, Loop, Partial, Record, Stream, Table, Thing, same, truth
+from optlab.specs.scripts.values import (
+    CHANGED,
+    Class,
+    Function,
+    Loop,
+    Partial,
+    Record,
+    Stream,
+    Table,
+    Thing,
+    same,
+    truth,
+)
 from optlab_schedules.formulas import Formula, Variable
 
 MAX_CALL_DEPTH = 12
@@ -142,7 +154,15 @@ class Expressions(Machine):
 
     def read_Dict(self, node: ast.Dict) -> Any:
         before = len(self.uses)
-        return self.settings(items, self.uses[before:]) if isinstance(items := super().read_Dict(node), dict) else items
+        if isinstance(items := super().read_Dict(node), dict):
+            return self.settings(items, self.uses[before:])
+        return dict.fromkeys(keys, items) if (keys := syntax.group_keys(node)) else items
+
+    def read_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> Any:
+        """Of parameter groups whose number is not known, it still matters which settings they have."""
+        if isinstance(items := super().read_ListComp(node), Unknown) and (keys := syntax.group_keys(node.elt)):
+            return [dict.fromkeys(keys, items), CHANGED]
+        return items
 
     def settings(self, items: dict[Any, Any], uses: Any = ()) -> Table:
         """A dict of the script's. Its keys take overrides, unless it is a parameter group."""

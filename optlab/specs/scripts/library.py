@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from optlab.specs.calls import Argument, Call, Unknown
 from optlab.specs.operations import MAX_ITEMS, check_size, is_symbolic, is_term, operate
-from optlab.specs.reader import dotted, merged_unknown, read_value
+from optlab.specs.reader import SAME_FUNCTION, dotted, merged_unknown, read_value
 from optlab.specs.scripts.machine import MISSING
 from optlab.specs.scripts.terms import line
-from optlab.specs.scripts.values import CHANGED, Class, Function, Partial, Record, Stream, Table, Thing, truth
+from optlab.specs.scripts.values import CHANGED, Class, Function, Partial, Record, Stream, Table, Thing, same, truth
 
 if TYPE_CHECKING:
     from optlab.specs.scripts.expressions import Expressions
@@ -66,6 +66,8 @@ def attribute(script: Expressions, owner: Thing, name: str) -> Any:
     made_by = owner.call.name if owner.call else ""
     if made_by.endswith("Accelerator") and name == "num_processes":
         return processes(script)
+    if made_by.endswith("Accelerator") and name == "sync_gradients" and not accumulates(owner):
+        return True
     if (
         made_by.endswith(("Arguments", "Config", "Trainer", "DataLoader"))
         and owner.call
@@ -75,6 +77,17 @@ def attribute(script: Expressions, owner: Thing, name: str) -> Any:
     if name == "estimated_stepping_batches" and script.request.steps:
         return script.request.steps
     return MISSING
+
+
+def accumulates(accelerator: Any) -> bool:
+    maker = getattr(accelerator, "call", None) or Call("")
+    has_plugin = argument(maker, None, "gradient_accumulation_plugin") is not None
+    return has_plugin or not same(argument(maker, None, "gradient_accumulation_steps", 1), 1)
+
+
+@handles(SAME_FUNCTION)
+def _same_function(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
+    return argument(given, 0, "inner_factory", MISSING)
 
 
 @handles(r".*\b(get_world_size|process_count)|torch\.distributed\.is_(initialized|available)")
@@ -377,10 +390,10 @@ def _environment(script: Expressions, function: Thing, given: Call, node: ast.Ca
     return found.value if (found := script.overridden(name)) else argument(given, 1, "default")
 
 
-@handles(r"exec|globals|.*\.(merge_from_file|merge_from_list)")
+@handles(r"exec|globals|(globals|locals|vars)\(\)\.update|.*\.(merge_from_file|merge_from_list)")
 def _exec(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     if given.name != "globals":
-        script.may_override(function.short)
+        script.may_override(given.name if function.short == "update" else function.short)
     return Thing(script.text(node), call=given)
 
 

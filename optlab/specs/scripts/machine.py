@@ -35,6 +35,8 @@ class Machine(Reader):
         self.carried: list[Carried] = []
         self.carrying: dict[Loop, dict[Any, tuple[Table, Any]]] = {}
         """The cells that each loop changes, with the variables that stand in them."""
+        self.replaced: set[str] = set()
+        """The overrides that have reached a name."""
         self.flags: Table = {RAISED: False}
         self._journal: list[tuple[Any, Any, Any]] = []
         self._births: dict[int, tuple[Any, Context]] = {}
@@ -178,8 +180,10 @@ class Machine(Reader):
 
     def overridden(self, *names: str) -> Argument | None:
         """What `--set` or `--lr` gives to the first of these names that it gives anything."""
+        overrides = self.request.overrides
         for name in names:
-            if name != "lr" and self.request.overrides.values and self.request.overrides.key(name, self.request.kind):
+            if name != "lr" and overrides.values and (key := overrides.key(name, self.request.kind)):
+                self.replaced.add(key)
                 return Argument(self.request.lookup(name), uses=frozenset({name, name.rpartition(".")[2]}))
         if self.request.lr is not None and any(map(_RATE_NAME.fullmatch, names)):
             return Argument(self.request.lr, uses=frozenset({"lr"}))
@@ -210,7 +214,8 @@ class Machine(Reader):
         self.charge(table)
         for key in [key for key in table if isinstance(key, str) and f"{name}.{key}" not in self.uses_of(table, key)]:
             path, kind = f"{name}.{key}", self.request.kind
-            if self.request.overrides.key(path, kind):
+            if override := self.request.overrides.key(path, kind):
+                self.replaced.add(override)
                 self.store(table, key, self.request.lookup(path), {path, key})
             elif any(other.removeprefix(f"{kind}.").startswith(f"{path}.") for other in self.request.overrides.values):
                 self.name(table[key], path)

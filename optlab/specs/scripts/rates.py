@@ -118,6 +118,8 @@ class Run:
     def recipe(self, schedulers: list[Thing]) -> Recipe:
         parts = [part for thing in (self.optimizer, *schedulers) if thing for part in (thing, *parts_of(thing))]
         self.reading.refuse_doubts(*parts)
+        for event in self.events("note", self.optimizer) if self.optimizer else ():
+            note(event.text)
         lengths = self._trainers_lengths() | {
             k: v for k, v in (self.timeline.lengths() if self.timeline else {}).items() if v
         }

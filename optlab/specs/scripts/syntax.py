@@ -70,6 +70,18 @@ def _is_report(node: ast.expr) -> bool:
     return bool(re.search(r"log|metric|stat|hist", dotted(node) or ""))
 
 
+def group_keys(node: ast.expr) -> list[str]:
+    """The keys of a dict that is a parameter group. What is unpacked into it may be a rate."""
+    match node:
+        case ast.Dict(keys):
+            names = ["lr" if key is None else str(getattr(key, "value", "")) for key in keys]
+        case ast.Call(ast.Name("dict"), _, keywords):
+            names = [keyword.arg or "lr" for keyword in keywords]
+        case _:
+            names = []
+    return names if "params" in names else []
+
+
 def as_operation(node: ast.AugAssign) -> ast.expr:
     return ast.copy_location(ast.BinOp(node.target, node.op, node.value), node)
 

@@ -12,7 +12,7 @@ from optlab.specs.calls import Argument, Call, Unknown, leaves
 from optlab.specs.operations import Vector, is_symbolic, operate
 from optlab.specs.parameters import Role as Mark
 from optlab.specs.reader import merged_unknown
-from optlab.specs.scripts.library import argument, handles, listed, processes, values
+from optlab.specs.scripts.library import accumulates, argument, handles, listed, processes, values
 from optlab.specs.scripts.machine import MISSING
 from optlab.specs.scripts.values import CHANGED, Function, Guard, Partial, Record, Role, Table, Thing, same
 from optlab.specs.signatures import REQUIRED
@@ -34,6 +34,7 @@ _HARMLESS = re.compile(
 )
 _TRAINS = re.compile(r"train|fit|epoch|step|backward|update", re.IGNORECASE)
 _IS_OPTIMIZER = re.compile(r"(^|[._])opt(im\w*|_?\w)?$|optimi[sz]er", re.IGNORECASE)
+_MAKES_GROUPS = re.compile(r"group|decay|(^|[._])(lr\w?|optim\w*|get_param\w*)($|_)[^.]*$", re.IGNORECASE)
 _RATES = ("lr", "learning_rate")
 
 
@@ -124,21 +125,39 @@ def frozen(script: Expressions, given: Call) -> Call:
 
 def _give_groups(script: Expressions, optimizer: Thing, given: Call) -> None:
     rate = next((given.keywords[name] for name in _RATES if name in given.keywords), None)
+    is_written = bool(rate or given.arguments[1:] or "**" in given.keywords)
     if (entry := entry_of(given.name)) and "**" not in given.keywords:
         for name, parameter in entry.parameters.items():
             if parameter.has(Mark.OPTIMIZER_RATE):
                 default = None if parameter.default is REQUIRED else Argument(parameter.default)
                 rate = _matched(given, entry).get(name, default)
+    params, groups = argument(given, 0, "params"), []
+    if source := _unseen_groups(params):
+        if is_written or script.request.lr is not None:
+            script.record(
+                "note", optimizer, f"any parameter groups in {source} are taken to have no settings of their own"
+            )
+        else:
+            script.record("doubt", optimizer, f"the optimizer has no lr, and its groups in {source} are out of sight")
     if script.request.lr is not None and not (rate and "lr" in rate.uses):
         rate = Argument(script.request.lr, uses=frozenset({"lr"}))
     rate = rate or Argument(Unknown("lr", ("lr",)))
-    params, groups = argument(given, 0, "params"), []
     if isinstance(params, list) and CHANGED in params and any(isinstance(g, dict) and "lr" in g for g in params):
         script.record("doubt", optimizer, "its parameter groups have rates of their own, and are built in a loop")
     for settings in params if is_groups(params) else [{"params": params}]:
         groups.append(group := script.born({"params": None, **settings}))
         script.store(group, "lr", settings.get("lr", rate.value), rate.uses | script.uses_of(settings, "lr"))
     optimizer.attributes |= {"#groups": groups, "#rates": tuple(group["lr"] for group in groups)}
+
+
+def _unseen_groups(params: Any) -> str:
+    """Where an optimizer's first argument comes from, if that may be parameter groups which cannot be seen."""
+    if isinstance(params, list) and CHANGED in params:
+        return "its list" * any(isinstance(group, dict) for group in params)
+    if not isinstance(params, Thing) or params.role or isinstance(params, Function | Partial):
+        return ""
+    maker = params.call.name if params.call else ""
+    return maker or params.text if _MAKES_GROUPS.search(maker or params.text) else ""
 
 
 def _matched(given: Call, entry: registry.Entry) -> dict[str, Argument]:
@@ -228,7 +247,9 @@ def _stepping(script: Expressions, thing: Thing) -> AbstractContextManager[None]
 def _step(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
     owner, text = resolved(function.owner), script.text(node)
     if isinstance(owner, Thing) and owner.role == "scheduler":
-        if owner.call and not _is_unchanged(frozen(script, owner.call), owner.attributes["#call"]):
+        if function.short == "update":
+            script.record("doubt", owner, f"`{text}` changes the scheduler")
+        elif owner.call and not _is_unchanged(frozen(script, owner.call), owner.attributes["#call"]):
             script.record("doubt", owner, "its function reads a variable that changes after the scheduler is made")
         with _stepping(script, owner):
             script.record("tick", owner, text, replace(given, name=function.short))
@@ -266,10 +287,9 @@ def _wrap(script: Expressions, function: Thing, given: Call, node: ast.Call) -> 
     things = values(given)
     if function.short == "prepare":
         maker = getattr(function.owner, "call", None) or Call("")
-        accumulation = argument(maker, None, "gradient_accumulation_steps", 1)
         together = argument(maker, None, "step_scheduler_with_optimizer", True) is True
         for thing in (thing for thing in held(given) if thing.role):
-            if not same(accumulation, 1) and (together or thing.role == "optimizer"):
+            if accumulates(function.owner) and (together or thing.role == "optimizer"):
                 reason = "Accelerate's gradient accumulation decides which rounds update, which optlab does not follow."
                 thing.attributes["#accumulation"] = Unknown("accumulation", reason=reason)
             if thing.role == "scheduler" and together and argument(maker, None, "split_batches") is not True:
@@ -306,7 +326,7 @@ def written(script: Expressions, owner: Any, key: Any, given: Argument, text: st
         changed = frozen(script, Call("", keywords={key: given})).keywords
         script.store(owner.attributes, "#call", owner.attributes["#call"].given(**changed))
     elif role == "scheduler" or (key in (*_RATES, "param_groups") and is_optimizer(owner)):
-        script.record("doubt", owner, f"`{text}` is set directly")
+        script.record("doubt", owner if role else None, f"`{text}` is set directly")
     elif isinstance(owner, Record) and owner.scheduler and key in ("last_epoch", "base_lrs"):
         script.record("doubt", owner.scheduler, f"`{text}` is set directly")
     elif isinstance(owner, dict):
