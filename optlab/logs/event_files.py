@@ -1,5 +1,6 @@
-"""TensorBoard's event files, through its own reader. Its EventAccumulator would drop points without a word."""
+"""TensorBoard's event files. Its own readers check each byte in Python, and drop points without a word."""
 
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,17 +11,17 @@ from optlab_schedules.errors import SpecError
 
 try:
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
-    from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
+    from google_crc32c import value as crc32c
     from tensorboard.compat.proto.event_pb2 import Event
     from tensorboard.util.tensor_util import make_ndarray
 except ModuleNotFoundError:
     raise SpecError(
-        "event files need the tensorboard extra. Install it with `pip install tensorboard`, or download the rate as "
-        "CSV from TensorBoard."
+        "event files need the tensorboard extra. Install it with `pip install tensorboard google-crc32c`, or "
+        "download the rate as CSV from TensorBoard."
     ) from None
 
-FRAME_BYTES = 16
-"""Around each record: its length and two checksums."""
+_HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
+"""A record is its length and a checksum of that, then an event and a checksum of that."""
 
 
 def read(path: Path, choice: Choice) -> Table:
@@ -57,16 +58,28 @@ def read(path: Path, choice: Choice) -> Table:
 
 
 def _events(file: Path, notes: list[str]) -> Iterator[Event]:
-    with file.open("rb"):  # for the usual message, where it cannot be read
-        unread = file.stat().st_size
-    try:
-        for record in RawEventFileLoader(str(file.resolve())).Load():  # resolved, so that no name is taken for a URL
-            unread -= len(record) + FRAME_BYTES
-            yield Event.FromString(record)
-    except DecodeError:
-        raise SpecError("its records are not events. Is it the right file?", place=str(file)) from None
+    unread = file.stat().st_size
+    with file.open("rb") as stream:
+        while len(header := stream.read(_HEADER.size)) == _HEADER.size:
+            length, checksum = _HEADER.unpack(header)
+            size = _HEADER.size + length + _CHECKSUM.size
+            if size > unread or checksum != _masked_crc(header[:8]):
+                break
+            record = stream.read(length)
+            if stream.read(_CHECKSUM.size) != _CHECKSUM.pack(_masked_crc(record)):
+                break
+            unread -= size
+            try:
+                yield Event.FromString(record)
+            except DecodeError:
+                raise SpecError("its records are not events. Is it the right file?", place=str(file)) from None
     if unread > 0:
         notes.append(f"the last {unread:,} bytes of {file.name} are cut short or damaged, and are left out")
+
+
+def _masked_crc(content: bytes) -> int:
+    crc: int = crc32c(content)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 def _scalar(value: Event) -> float | None:

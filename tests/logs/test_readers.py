@@ -172,3 +172,12 @@ def test_a_cut_event_file_says_so(tmp_path):
     log = read_log(path)
     assert rows_of(log) == ROWS[:2]
     assert "cut short" in log.notes[0]
+
+
+def test_a_damaged_event_gives_no_wrong_rate(tmp_path):
+    path = write_events(tmp_path / "events.out.tfevents.1", ROWS)
+    last, wrong = (np.float32(rate).tobytes() for rate in (ROWS[-1][1], 7))
+    path.write_bytes(wrong.join(path.read_bytes().rsplit(last, 1)))
+    log = read_log(path)
+    assert rows_of(log) == ROWS[:2]
+    assert "damaged" in log.notes[0]
