@@ -1,9 +1,9 @@
 """From a source to the schedule or the optimizer in it, each on its own."""
-from __future__ import annotations
-import _builtins315
+
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
+
 from optlab.specs import registry
 from optlab.specs.binding import Binder, located
 from optlab.specs.calls import Argument, Call, Recipe
@@ -19,20 +19,16 @@ from optlab_schedules import Schedule
 from optlab_schedules.curves import Constant
 from optlab_schedules.errors import SpecError, brief
 from optlab_schedules.formulas import Formula
-try:
-    from optlab.dialects.mmengine.lists import as_call
-except ModuleNotFoundError:
-    pass
-try:
-    from optlab.optimizers import Optimizer
-except ModuleNotFoundError:
-    pass
+lazy from optlab.dialects.mmengine.lists import as_call
+lazy from optlab.optimizers import Optimizer
+
 
 def expect[T](kind: type[T], value: Any, source: Source) -> T:
     if not isinstance(value, kind):
         word = kind.__name__.lower()
-        raise SpecError(f'{brief(source.name)} is no {word}. `optlab list {word}s` shows what there is.')
+        raise SpecError(f"{brief(source.name)} is no {word}. `optlab list {word}s` shows what there is.")
     return value
+
 
 def recipe_of(source: Source, request: Request) -> Recipe:
     """The recipe, with a typed call put in its right place: it may be an optimizer, or a scheduler around one."""
@@ -42,11 +38,12 @@ def recipe_of(source: Source, request: Request) -> Recipe:
         return recipe
     with located(call.place):
         entry = registry.resolve(call.name, request.kind)
-    if entry.kind == 'optimizer' or (entry.kind != 'schedule' and request.kind == 'optimizer'):
+    if entry.kind == "optimizer" or (entry.kind != "schedule" and request.kind == "optimizer"):
         return replace(recipe, optimizer=call, schedule=None)
-    inner = call.keywords.get('optimizer') or next(iter(call.arguments), None)
-    wraps = any((p.has(Role.BASE_RATE) or p.has(Role.UNUSED_OPTIMIZER) for p in entry.parameters.values()))
+    inner = call.keywords.get("optimizer") or next(iter(call.arguments), None)
+    wraps = any(p.has(Role.BASE_RATE) or p.has(Role.UNUSED_OPTIMIZER) for p in entry.parameters.values())
     return replace(recipe, optimizer=inner.value) if wraps and inner and isinstance(inner.value, Call) else recipe
+
 
 def schedule_of(source: Source, request: Request) -> Schedule:
     """The source's schedule, or else the rates that its optimizer applies."""
@@ -59,7 +56,7 @@ def schedule_of(source: Source, request: Request) -> Schedule:
         built = optimizer.schedule
     else:
         built = bind_schedule(recipe, binder, source)
-        if request.lr is not None and (not binder.took_rate):
+        if request.lr is not None and not binder.took_rate:
             note_idle_rate(built.name, request.lr)
         if binder.groups > 1:
             others = (bind_schedule(recipe, replace(binder, group=i), source) for i in range(1, binder.groups))
@@ -68,11 +65,13 @@ def schedule_of(source: Source, request: Request) -> Schedule:
         timing.note_idle_options(built)
     return replace(timing.convert(built), name=source.name)
 
+
 def rerun(built: Schedule, request: Request) -> Schedule:
     """A schedule that is built already, in the run that the request describes."""
     if request.lr is not None:
-        note_idle_rate(built.name or 'the schedule', request.lr)
+        note_idle_rate(built.name or "the schedule", request.lr)
     return Timing.of_built(built, request).convert(built)
+
 
 def bind_schedule(recipe: Recipe, binder: Binder, source: Source) -> Schedule:
     """The schedule of the binder's parameter group, by its own ticks."""
@@ -81,38 +80,42 @@ def bind_schedule(recipe: Recipe, binder: Binder, source: Source) -> Schedule:
         _adopt_rate(recipe.rate, binder, source)
     value = as_call(recipe.schedule) if isinstance(recipe.schedule, list | tuple | Mapping) else recipe.schedule
     if isinstance(value, Call):
-        return expect(Schedule, binder.bind(value, 'schedule', outermost=True), source)
+        return expect(Schedule, binder.bind(value, "schedule", outermost=True), source)
     if is_number(value):
-        return Schedule(Constant(checked('the rate', value, Rate)), name=source.name)
+        return Schedule(Constant(checked("the rate", value, Rate)), name=source.name)
     if isinstance(value, Formula) and of_one_variable(value) is None:
         raise SpecError(f"a schedule's lambda takes one variable, the step; {brief(source.name)} takes more.")
     return expect(Schedule, fit(value, Schedule) if isinstance(value, Formula) else value, source)
 
+
 def _adopt_rate(given: Argument, binder: Binder, source: Source) -> None:
     """The rate that a config or a script gives is the optimizer's."""
-    label, outer = (given.label or 'lr', binder.request.optimizer_rate)
+    label, outer = given.label or "lr", binder.request.optimizer_rate
     with located(given.place):
         rate = checked(label, binder.resolved(given.value, label, given.place), Rate)
-    if binder.request.optimizer_rate_is == 'written' and outer is not None and (outer != rate):
-        raise SpecError(f'two rates differ: the optimizer has lr={outer}, and {source.name} has {rate}. Keep one.')
-    binder.request = replace(binder.request, optimizer_rate=rate, optimizer_rate_is='written')
+    if binder.request.optimizer_rate_is == "written" and outer is not None and outer != rate:
+        raise SpecError(f"two rates differ: the optimizer has lr={outer}, and {source.name} has {rate}. Keep one.")
+    binder.request = replace(binder.request, optimizer_rate=rate, optimizer_rate_is="written")
+
 
 def bind_optimizer(recipe: Recipe, binder: Binder, source: Source) -> Optimizer:
     if recipe.optimizer is None:
-        raise SpecError(f'{brief(source.name)} names no optimizer. `optlab list optimizers` shows what there is.')
-    built = expect(Optimizer, binder.bind(recipe.optimizer, 'optimizer', outermost=True), source)
-    built, lr = (recipe.finish(built) if recipe.finish else built, binder.request.lr)
+        raise SpecError(f"{brief(source.name)} names no optimizer. `optlab list optimizers` shows what there is.")
+    built = expect(Optimizer, binder.bind(recipe.optimizer, "optimizer", outermost=True), source)
+    built, lr = recipe.finish(built) if recipe.finish else built, binder.request.lr
     if lr is None or binder.took_rate or recipe.uses_lr:
         return built
     if isinstance(built.base_schedule.curve, Constant):
         return replace(built, rate=lr)
-    note_idle_rate(f'the schedule in {built.name}', lr)
+    note_idle_rate(f"the schedule in {built.name}", lr)
     return built
+
 
 def note_default_rate(built: Optimizer, binder: Binder) -> None:
     """A framework's default is the framework's own choice, but ours is an assumption."""
-    if binder.rate_is == 'default' and registry.resolve(built.name).framework == registry.OWN:
-        note(f'{built.name} has no rate, so it takes {built.schedule(0)}')
+    if binder.rate_is == "default" and registry.resolve(built.name).framework == registry.OWN:
+        note(f"{built.name} has no rate, so it takes {built.schedule(0)}")
+
 
 def note_idle_rate(schedule: str, lr: Any) -> None:
-    note(f'{schedule} sets the rate itself, so lr={lr} has no effect')
+    note(f"{schedule} sets the rate itself, so lr={lr} has no effect")
