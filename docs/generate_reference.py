@@ -29,7 +29,7 @@ TITLES = {
 
 def pages() -> dict[str, str]:
     """Each page's text, by its file name."""
-    known = [(entry, of_name(entry)) for entry in registry.entries() if not entry.plugin]
+    known = [(entry, of_name(entry)) for entry in registry.entries(with_plugins=False)]
     found = {"README.md": _index(), "names.md": _names(known), "rules.md": _rules(known)}
     for framework in registry.FRAMEWORKS:
         found[f"{framework}.md"] = _framework(framework, [pair for pair in known if pair[0].framework == framework])

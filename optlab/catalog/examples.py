@@ -95,13 +95,19 @@ def _call(entry: Entry, keywords: dict[str, str]) -> str:
     for name, parameter in entry.parameters.items():
         if parameter.has(Role.BASE_RATE) or parameter.has(Role.UNUSED_OPTIMIZER):
             first += [name] * (parameter.positional and not named)
+        elif parameter.default is REQUIRED and parameter.has(Role.OPTIMIZER_RATE):
+            named[name] = str(RATE)
         elif parameter.default is REQUIRED and not parameter.has(Role.REQUEST):
-            value = next(text for pattern, text in _USUAL.items() if re.fullmatch(pattern, f"{entry.spec}:{name}"))
+            value = _usual(entry, name)
             if name.startswith("*"):
                 first.append(value)
             else:
                 named[name] = value
-    for pattern, more in _ALSO.items():
+    for pattern, more in _ALSO.items() if entry.kind == "schedule" else ():
         named |= more if re.fullmatch(pattern, entry.spec) else {}
     arguments = ", ".join([*first, *(f"{name}={value}" for name, value in (named | keywords).items())])
     return f"{entry.spec}({arguments})"
+
+
+def _usual(entry: Entry, argument: str) -> str:
+    return next(text for pattern, text in _USUAL.items() if re.fullmatch(pattern, f"{entry.spec}:{argument}"))

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from optlab.catalog.examples import example
-from optlab.catalog.listing import kind_of
 from optlab.specs import registry
 from optlab.specs.calls import Kind
 from optlab.specs.parameters import Role
@@ -66,8 +65,8 @@ def namesakes(entry: Entry, kind: Kind) -> list[Namesake]:
     """A framework's several spellings of one function count once."""
     mine = family(entry, kind)
     found: dict[object, Entry] = {(entry.framework, entry.function): entry}
-    for other in registry.entries(kind=kind):
-        if family(other, kind) == mine and kind_of(other) == kind:
+    for other in registry.entries(kind=kind, with_plugins=False):
+        if family(other, kind) == mine and other.kind == kind:
             found.setdefault((other.framework, other.function), other)
     compare = _as_optimizer if kind == "optimizer" else _as_schedule
     return [namesake for other in [*found.values()][1:] if (namesake := compare(entry, other))]

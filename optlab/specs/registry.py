@@ -172,24 +172,38 @@ def load_plugins() -> list[str]:
     return _plugin_faults
 
 
+def _mentioning(framework: str, short: str) -> list[str]:
+    """The modules that have this name in quotes. Reading a file takes far less time than importing it in vain."""
+    return [module for module, text in _sources(framework).items() if f'"{short}"' in text or f'.{short}"' in text]
+
+
+@cache
+def _sources(framework: str) -> dict[str, str]:
+    files = sorted((_DIALECTS / framework).glob("*.py")) if framework in FRAMEWORKS else []
+    return {file.stem: file.read_text("utf-8") for file in files}
+
+
 def _find(framework: str, short: str, kind: Kind | None = None) -> Entry | None:
-    for module in (*MODULES.get(kind or "", ()), "*"):
-        if (framework, short) not in _entries:
+    if (framework, short) not in _entries:
+        for module in (*(MODULES[kind] if kind else _mentioning(framework, short)), "*"):
             _load(framework, module)
+            if (framework, short) in _entries:
+                break
     return _entries.get((framework, short))
 
 
-def entries(framework: str | None = None, kind: Kind | None = None) -> list[Entry]:
+def entries(framework: str | None = None, kind: Kind | None = None, *, with_plugins: bool = True) -> list[Entry]:
     """Every name that users can write, or one framework's, in the order of FRAMEWORKS.
 
     A `kind` only spares imports: all names of that kind are there, and others may be.
     """
-    load_plugins()
+    if with_plugins:
+        load_plugins()
     for name in [framework] if framework else FRAMEWORKS:
         for module in MODULES[kind] if kind else ("*",):
             _load(name, module)
     rank = {name: place for place, name in enumerate(FRAMEWORKS)}
-    found = (e for e in _entries.values() if framework in (None, e.framework))
+    found = (e for e in _entries.values() if framework in (None, e.framework) and (with_plugins or not e.plugin))
     public = (e for e in found if f"{e.framework}.{e.short}" not in INTERNAL)
     return sorted(public, key=lambda entry: rank.get(entry.framework, len(rank)))
 
@@ -207,7 +221,7 @@ def find(name: str, kind: Kind | None = None) -> list[Entry]:
             load_plugins()
         return [entry] if (entry := _entries.get((framework, short))) else []
     for home in [PROBLEMS, OWN] if kind == "problem" else [OWN, PROBLEMS]:
-        if short in _quoted_words(home) and (entry := _find(home, short, kind)):
+        if _mentioning(home, short) and (entry := _find(home, short, kind)):
             return [entry]
     load_plugins()
     if entry := _entries.get((OWN, short)) or _entries.get((PROBLEMS, short)):
@@ -215,13 +229,6 @@ def find(name: str, kind: Kind | None = None) -> list[Entry]:
     found = [entry for entry in entries(kind=kind) if kind and entry.short == short and entry.kind in (kind, None)]
     found = found or [entry for entry in entries() if entry.short == short]
     return [entry for i, entry in enumerate(found) if all(entry.function is not other.function for other in found[:i])]
-
-
-@cache
-def _quoted_words(home: str) -> set[str]:
-    """Our own names are among these. Reading the files takes far less time than importing them in vain."""
-    source = "".join(file.read_text("utf-8") for file in (_DIALECTS / home).glob("*.py"))
-    return set(re.findall(r'[".](\w+)"', source))
 
 
 def resolve(name: str, kind: Kind | None = None) -> Entry:

@@ -48,4 +48,4 @@ print([e.name for e in registry.entries() if e.kind in kinds and e.name not in k
 
 def test_own_names_are_found_in_their_source():
     for home in (registry.OWN, registry.PROBLEMS):
-        assert {entry.short for entry in registry.entries(home) if not entry.plugin} <= registry._quoted_words(home)
+        assert all(registry._mentioning(home, entry.short) for entry in registry.entries(home, with_plugins=False))
