@@ -33,6 +33,16 @@ class DecoupledDecay(Wrapper):
         )
 
 
+@dataclass(frozen=True)
+class ProximalDecay(Wrapper):
+    """Zhuang et al. 2022: the rule, and then w / (1 + lr * decay)."""
+
+    decay: float
+
+    def update(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
+        return self.inner.update(w, g, state, step) / (1 + step.lr * self.decay)
+
+
 def coupled(rule: Rule, decay: float | None) -> Rule:
     return CoupledDecay(rule, decay) if decay else rule
 

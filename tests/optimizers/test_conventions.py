@@ -75,6 +75,9 @@ def test_calls_that_compute_the_same_are_equal(a, b):
             0.95,
             id="yogi-shrinks-v-by-a-fixed-step",
         ),
+        # The second update has d = 2, so m / c1 = 7/3, v / c2 = 4/3, and n / c3 = (1/4 + 4^2 / 2) / (3/4) = 11.
+        case("adan(0.1, (0.5, 0.5, 0.5), eps=0)", [1, 3], 0.9 - 0.1 * 3 / 11**0.5, id="adan-adds-the-difference"),
+        case("adan(0.1, eps=0, weight_decay=5)", [1], 0.9 / 1.5, id="adan-decay-is-proximal"),
         case("lion(0.1, weight_decay=0.5)", [1e-9], 0.85, id="lion-takes-the-sign"),
         case("prodigy(1, eps=0, d0=0.25)", [3], 0.75, id="prodigy-first-moves-by-d0"),
         # z goes to 0.95, 0.85 with weights 1 and 4, so x is 0.87, and w lies halfway between.

@@ -210,6 +210,21 @@ def lion(
     return descending(parts.scale_by_lion(b1, b2, mu_dtype), learning_rate, weight_decay, mask)
 
 
+@dialect("optax.adan")
+def adan(
+    learning_rate: LearningRate,
+    b1: Beta = 0.98,
+    b2: Beta = 0.92,
+    b3: Beta = 0.99,
+    eps: NonNegative = 1e-8,
+    eps_root: NonNegative = 1e-8,
+    weight_decay: Decay = 0.0,
+    mask: Mask = None,
+) -> Optimizer:
+    """Unlike the paper, it weights the difference of gradients by 1 - b2, and its decay is AdamW's."""
+    return descending(parts.scale_by_adan(b1, b2, b3, eps, eps_root), learning_rate, weight_decay, mask)
+
+
 @dialect("optax.lamb")
 def lamb(
     learning_rate: LearningRate,

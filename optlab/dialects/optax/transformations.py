@@ -7,6 +7,7 @@ from optlab.rules.adadelta import Adadelta
 from optlab.rules.adagrad import Adagrad
 from optlab.rules.adam import Adam
 from optlab.rules.adamax import Adamax
+from optlab.rules.adan import Adan
 from optlab.rules.arithmetic import Dtype
 from optlab.rules.chain import AddDecay, Times, Transformed, Trust
 from optlab.rules.clipping import ClipNorm, ClipRms, ClipValue
@@ -170,6 +171,14 @@ def scale_by_yogi(
 def scale_by_adamax(b1: Beta = 0.9, b2: Beta = 0.999, eps: NonNegative = 1e-8) -> Link:
     """Adamax's direction."""
     return Link(Adamax(b1, b2, eps, "gradient"), {"m": "mu", "u": "nu"})
+
+
+@dialect("optax.scale_by_adan")
+def scale_by_adan(
+    b1: Beta = 0.98, b2: Beta = 0.92, b3: Beta = 0.99, eps: NonNegative = 1e-8, eps_root: NonNegative = 0.0
+) -> Link:
+    """The difference of gradients is weighted by 1 - b2; the paper's weight is b2."""
+    return Link(Adan(b1, b2, b3, eps, eps_root, "complement"), {"m": "m", "v": "v", "n": "n", "last": "g"})
 
 
 @dialect("optax.scale_by_lion")

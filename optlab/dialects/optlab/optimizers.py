@@ -8,10 +8,11 @@ from optlab.rules.adafactor import Adafactor
 from optlab.rules.adagrad import Adagrad
 from optlab.rules.adam import Adam
 from optlab.rules.adamax import Adamax
+from optlab.rules.adan import Adan
 from optlab.rules.ademamix import AdEMAMix
 from optlab.rules.asgd import ASGD
 from optlab.rules.conditional_gradient import ConditionalGradient
-from optlab.rules.decay import coupled, decoupled
+from optlab.rules.decay import ProximalDecay, coupled, decoupled
 from optlab.rules.exclusion import ByRank
 from optlab.rules.ftrl import Ftrl
 from optlab.rules.lion import Lion
@@ -191,6 +192,20 @@ def ademamix(
     """b3 and alpha are constant. Weight decay is decoupled."""
     rule = AdEMAMix(Adam(*betas_of(betas, options), eps), b3, alpha)
     return own(decoupled(rule, weight_decay), lr, options, {**ADAM_SLOTS, "slow": "exp_avg_slow"})
+
+
+@dialect("adan")
+def adan(
+    lr: LearningRate = 1e-3,
+    betas: tuple[Beta, Beta, Beta] = (0.98, 0.92, 0.99),
+    eps: NonNegative = 1e-8,
+    weight_decay: NonNegative = 0.0,
+    **options: Unpack[Moments],
+) -> Optimizer:
+    """As the authors' code and timm: Nesterov momentum from differences of gradients. Weight decay is proximal."""
+    rule = Adan(*betas_of(betas, options), betas[2], eps)
+    slots = {"m": "exp_avg", "v": "exp_avg_diff", "n": "exp_avg_sq", "last": "-neg_pre_grad"}
+    return own(ProximalDecay(rule, weight_decay) if weight_decay else rule, lr, options, slots)
 
 
 @dialect("adamax")
