@@ -122,6 +122,10 @@ class Optimizer:
         return base if self.rate_factor is None else replace(base, curve=base.curve * self.rate_factor)
 
     @property
+    def skips_absent_rows(self) -> bool:
+        return self.sparse.absent == "skip" or (self.sparse.absent == "zero" and self.rule.rests)
+
+    @property
     def members(self) -> list[Optimizer]:
         """Each group's optimizer, or just this one."""
         return [group.optimizer for group in self.groups] or [self]
@@ -138,7 +142,9 @@ class Optimizer:
         """Each tensor's own optimizer, with groups and exclusion lists settled. Tensors that are alike share one."""
         homes = assign(self.groups, names) if self.groups else [0] * len(names)
         members = self.members
-        rules = [members[home].rule.for_tensor(names[i], shapes[i]) for i, home in enumerate(homes)]
+        tensors = list(zip(homes, names, shapes, strict=True))
+        rule_of = {tensor: members[tensor[0]].rule.for_tensor(*tensor[1:]) for tensor in set(tensors)}
+        rules = [rule_of[tensor] for tensor in tensors]
         distinct = {(home, id(rule)): rule for home, rule in zip(homes, rules, strict=True)}
         settled = {key: members[key[0]]._settled(rule, self.precision) for key, rule in distinct.items()}
         return [settled[home, id(rule)] for home, rule in zip(homes, rules, strict=True)]

@@ -10,6 +10,7 @@ from optlab.arrays import Array, SparseGrad
 from optlab.engine.choice import compiles_update
 from optlab.engine.devices import module_of
 from optlab.engine.rounding import Arithmetic
+from optlab.engine.stacking import stacked, stacks
 from optlab.engine.update import Tensor, for_all, update_tensor, write
 lazy from optlab.engine.compiled import large
 lazy from optlab.engine.compiled.targets import target_for
@@ -23,7 +24,7 @@ type Store = Callable[[], None]
 def update_in_place(tensors: Sequence[Tensor]) -> None:
     """All that can fail happens before anything is stored."""
     elements = sum(tensor.w.size for tensor in tensors if _is_large(tensor))
-    plans = [_plan(tensor, elements) for tensor in tensors]
+    plans = [stacked(alike) if len(alike) > 1 else _plan(alike[0], elements) for alike in stacks(tensors)]
     for store in for_all([tensor for tensor, _ in plans], [work for _, work in plans]):
         store()
 

@@ -10,6 +10,7 @@ import numpy as np
 lazy import ml_dtypes
 
 from optlab.arrays import Array
+from optlab.engine.devices import module_of
 from optlab_schedules.errors import SpecError, brief
 lazy from optlab.optimizers import Optimizer
 
@@ -64,6 +65,10 @@ class Arithmetic:
         return value.array if isinstance(value, Rounded) else value
 
     def round(self, array: Array) -> Array:
+        if self.xp is not np and module_of(array) is not np and self.dtype.name == "bfloat16":
+            wide = array.astype(np.float32, copy=False)  # CuPy may lack the type, so round to nearest even by hand
+            bits = wide.view(np.uint32)
+            return np.where(wide != wide, wide, ((bits + 0x7FFF + ((bits >> 16) & 1)) & 0xFFFF0000).view(np.float32))
         return array.astype(self.dtype, copy=False).astype(self.wide, copy=False)
 
     def operand(self, value: Any) -> Any:

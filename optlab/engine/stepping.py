@@ -9,7 +9,7 @@ import numpy as np
 from optlab.arrays import Array, Shape, SparseGrad
 from optlab.engine.devices import device_of, memory_errors, module_of
 from optlab.engine.in_place import update_in_place
-from optlab.engine.inputs import Tensors, as_gradient, as_parameters, as_shaped, lined_up, tensor_names
+from optlab.engine.inputs import Tensors, as_gradient, as_parameters, as_shaped, check_apart, lined_up, tensor_names
 from optlab.engine.rounding import Arithmetic, dtype_named
 from optlab.engine.update import Tensor
 from optlab.optimizers import Optimizer, Precision
@@ -19,7 +19,7 @@ from optlab.specs.parameters import Count
 from optlab_schedules.errors import SpecError, brief, suggest
 from optlab_schedules.schedule import values_at
 
-__all__ = ["State", "Tensors", "init", "prepare", "step"]
+__all__ = ["State", "Tensors", "init", "step"]
 
 
 @dataclass
@@ -56,7 +56,7 @@ def new_slot(slot: Slot, w: Array, dtype: np.dtype[Any], trials: Shape = ()) -> 
     xp, shape = module_of(w), w.shape if slot.shape is None else (*slot.shape, *trials)
     if slot.shape == () and dtype.itemsize < 4:
         dtype = np.dtype(np.float32)  # frameworks keep counts and products out of half precision
-    if np.ndim(slot.start):
+    if getattr(slot.start, "ndim", 0):
         return xp.broadcast_to(xp.asarray(np.asarray(slot.start, dtype)), shape).copy()
     return xp.full(shape, slot.start, dtype) if slot.start else xp.zeros(shape, dtype)
 
@@ -71,9 +71,13 @@ def stored_slots(optimizer: Optimizer, w: Array, count: int = 0) -> dict[str, tu
 
 def init(optimizer: Optimizer, params: Tensors, given: Mapping[str, Any] | None, count: int) -> State:
     arrays, count = as_parameters(params, writable=False), checked("count", count, Count)
+    check_apart(arrays)
     members = optimizer.for_tensors(tensor_names(arrays), [w.shape for w in arrays.values()])
-    layout = {key: stored_slots(member, w, count) for (key, w), member in zip(arrays.items(), members, strict=True)}
-    names = list(dict.fromkeys(name for stored in layout.values() for name in stored))
+    kinds = {key: (id(member), w.shape, w.dtype) for (key, w), member in zip(arrays.items(), members, strict=True)}
+    examples = dict(zip(kinds.values(), zip(members, arrays.values(), strict=True), strict=True))
+    layouts = {kind: stored_slots(member, w, count) for kind, (member, w) in examples.items()}
+    layout = {key: layouts[kind] for key, kind in kinds.items()}
+    names = list(dict.fromkeys(name for stored in layouts.values() for name in stored))
     if not isinstance(given, Mapping | None):
         raise SpecError(f"slots must map slot names to arrays like the parameters, not {brief(repr(given))}.")
     for name in (given or {}).keys() - set(names):
@@ -82,8 +86,8 @@ def init(optimizer: Optimizer, params: Tensors, given: Mapping[str, Any] | None,
     for name in names:
         start = lined_up(given[name], arrays, f"slot {name}", partial=True) if given and name in given else {}
         values = {}
-        for key, w in arrays.items():
-            with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
+            for key, w in arrays.items():
                 value = values[key] = (
                     new_slot(layout[key][name][0], w, layout[key][name][1]) if name in layout[key] else None
                 )
@@ -97,7 +101,7 @@ def init(optimizer: Optimizer, params: Tensors, given: Mapping[str, Any] | None,
 
 def step(optimizer: Optimizer, params: Tensors, grads: Tensors, state: State) -> None:
     with np.errstate(all="ignore"), memory_errors():
-        tensors, stored = prepare(optimizer, params, grads, state)
+        tensors, stored = _prepare(optimizer, params, grads, state)
         with device_of(next((tensor.w for tensor in tensors.values()), None)):
             update_in_place(list(tensors.values()))
         for key, tensor in tensors.items():
@@ -108,7 +112,7 @@ def step(optimizer: Optimizer, params: Tensors, grads: Tensors, state: State) ->
     state.count += 1
 
 
-def prepare(
+def _prepare(
     optimizer: Optimizer, params: Tensors, grads: Tensors, state: State
 ) -> tuple[dict[str | int, Tensor], dict[str | int, Array]]:
     """The checked inputs of the next update; and the parameters that a master copy stands in for."""
@@ -117,23 +121,47 @@ def prepare(
     arrays = as_parameters(params, writable=True)
     gradients = lined_up(optimizer.aggregate(grads) if optimizer.aggregate else grads, arrays, "the gradients")
     members = optimizer.for_tensors(tensor_names(arrays), [w.shape for w in arrays.values()])
+    shared: dict[tuple[int, Shape, np.dtype[Any], int], _Shared] = {}
     now = {id(member): at_update(member, state.count) for member in {id(m): m for m in members}.values()}
     tensors, copied = {}, {}
     for (key, w), member in zip(arrays.items(), members, strict=True):
-        current, lr = now[id(member)]
-        types, g = types_for(member.precision, w.dtype), as_gradient(gradients[key], w, key)
-        slots = {
-            slot.name: _held(state, member.stored_as(slot.name)[0], key, slot, w) for slot in member.slots_for(w.shape)
-        }
-        if types.master:
-            copied[key], w = w, _held(state, types.master, key, Slot(types.master), w)[..., 0]
         t = state.count + 1 - (0 if member.counts_skips else state.skipped.get(key, 0))
-        if member.rate_factor is not None and t <= state.count:  # a time decay goes by the tensor's own count
-            lr = np.float64(values_at(member.base_schedule.curve, state.count) * values_at(member.rate_factor, t - 1))
-        g = replace(g, values=g.values[..., None]) if isinstance(g, SparseGrad) else None if g is None else g[..., None]
-        working = Arithmetic(types.compute, module_of(w), member.precision.rounds_settings)
-        tensors[key] = Tensor(current, w[..., None], g, slots, Step(np.float64(t), lr), working)
+        if (kind := (id(member), w.shape, w.dtype, t)) not in shared:
+            shared[kind] = _Shared.of(*now[id(member)], w, t, state.count)
+        alike, g = shared[kind], as_gradient(gradients[key], w, key)
+        slots = {slot: _held(state, name, key, shape)[..., None] for slot, name, shape in alike.slots}
+        if alike.master:
+            copied[key], w = w, _held(state, alike.master, key, w.shape)
+        tensors[key] = Tensor(alike.optimizer, w[..., None], with_trial_axis(g), slots, alike.step, alike.working)
     return tensors, copied
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """What is the same for tensors of one optimizer, shape, type and count."""
+
+    optimizer: Optimizer
+    step: Step
+    working: Arithmetic
+    slots: list[tuple[str, str, Shape]]
+    """The rule's name for each, the framework's, and its shape."""
+    master: str | None
+
+    @staticmethod
+    def of(optimizer: Optimizer, lr: np.float64, w: Array, t: int, count: int) -> _Shared:
+        if optimizer.rate_factor is not None and t <= count:  # a time decay goes by the tensor's own count
+            lr = np.float64(values_at(optimizer.base_schedule.curve, count) * values_at(optimizer.rate_factor, t - 1))
+        types = types_for(optimizer.precision, w.dtype)
+        working = Arithmetic(types.compute, module_of(w), optimizer.precision.rounds_settings)
+        slots = [
+            (slot.name, optimizer.stored_as(slot.name)[0], w.shape if slot.shape is None else slot.shape)
+            for slot in optimizer.slots_for(w.shape)
+        ]
+        return _Shared(optimizer, Step(np.float64(t), lr), working, slots, types.master)
+
+
+def with_trial_axis(g: Array | SparseGrad | None) -> Array | SparseGrad | None:
+    return replace(g, values=g.values[..., None]) if isinstance(g, SparseGrad) else None if g is None else g[..., None]
 
 
 def at_update(optimizer: Optimizer, n: int) -> tuple[Optimizer, np.float64]:
@@ -152,13 +180,13 @@ def at_update(optimizer: Optimizer, n: int) -> tuple[Optimizer, np.float64]:
     return optimizer, np.float64(values_at(schedule.curve, n))
 
 
-def _held(state: State, name: str, key: str | int, slot: Slot, w: Array) -> Array:
+def _held(state: State, name: str, key: str | int, shape: Shape) -> Array:
     try:
         value = state.slots[name][key]
     except LookupError, TypeError:
         value = None
-    if getattr(value, "shape", None) != (w.shape if slot.shape is None else slot.shape):
+    if getattr(value, "shape", None) != shape:
         raise SpecError(
             f"the state has no slot {name} that fits tensor {key}. Make it with this optimizer's init(params)."
         )
-    return value[..., None]
+    return value

@@ -144,15 +144,17 @@ def _sparse(tensor: Tensor, g: SparseGrad) -> Updated:
     if sparse.repeats != "in_turn":
         values = _summed(values, positions, len(rows))
         values = values if listed else working.leave(_transformed(tensor, values))
-    if sparse.absent == "zero":
+    skips = optimizer.skips_absent_rows
+    if sparse.repeats == "square_first" and len(rows) < len(positions):
+        places, length = (positions, len(rows)) if skips else (g.indices, tensor.w.shape[0])
 
-        def dense(values: Array, at: Array) -> Array:
-            return working.enter(_summed(values, at, tensor.w.shape[0]))
+        def sum_of(function: np.ufunc) -> Array:
+            return working.enter(_summed(working.leave(function(each)), places, length))
 
-        if sparse.repeats == "square_first" and len(rows) < len(positions):
-            step = replace(tensor.step, listed=lambda function: dense(working.leave(function(each)), g.indices))
-            tensor = replace(tensor, step=step)
-        return _apply(tensor, optimizer.rule.update, tensor.w, dense(values, rows), tensor.state)
+        tensor = replace(tensor, step=replace(tensor.step, listed=sum_of))
+    if not skips:
+        dense = working.enter(_summed(values, rows, tensor.w.shape[0]))
+        return _apply(tensor, optimizer.rule.update, tensor.w, dense, tensor.state)
     part = replace(tensor, w=tensor.w[xp.asarray(rows)], state=_rows_of(tensor, xp.asarray(rows)))
     if not len(rows):
         return Updated(part.w, part.state, xp.asarray(rows))

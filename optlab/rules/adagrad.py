@@ -25,6 +25,10 @@ class Adagrad(Rule):
     def slots(self, shape: Shape) -> tuple[Slot, ...]:
         return (Slot("sum", self.start),)
 
+    @property
+    def rests(self) -> bool:
+        return self.skips_zero or bool(self.eps)  # or else 0 / 0
+
     def direction(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
         v = state["sum"] = state["sum"] if self.frozen else state["sum"] + step.square(g)
         u = g / (np.sqrt(v + self.eps) if self.eps_at == "inside" else np.sqrt(v) + self.eps)

@@ -74,6 +74,11 @@ class Rule:
     def direction(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
         raise NotImplementedError
 
+    @property
+    def rests(self) -> bool:
+        """Whether an element with a zero gradient stays as it is, slots included, so that it need not be visited."""
+        return False
+
     def for_tensor(self, name: str, shape: Shape) -> Rule:
         """The rule that this tensor gets, where that depends on its name or shape."""
         return self._with_inner(lambda inner: inner.for_tensor(name, shape))

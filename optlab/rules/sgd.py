@@ -29,6 +29,10 @@ class SGD(Rule):
     def slots(self, shape: Shape) -> tuple[Slot, ...]:
         return optional("buffer", self.momentum)
 
+    @property
+    def rests(self) -> bool:
+        return self.momentum is None
+
     def update(self, w: Array, g: Array, state: Slots, step: Step) -> Array:
         if self.lr_in_buffer:
             return w - self.direction(w, step.lr * g, state, step)

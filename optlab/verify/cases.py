@@ -1,6 +1,7 @@
 """The inputs of some updates, and someone's results for them, tensor by tensor."""
 
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,6 +14,8 @@ from optlab.optimizers import Optimizer
 
 PARAMETER = ""
 """Stands for the parameter, among the names of its slots."""
+
+_SMALL_TABLE = 64
 
 type Values = dict[str, Array]
 """One tensor's parameter and slots, by the framework's names."""
@@ -128,6 +131,22 @@ class Case:
 
     def of(self, *tracks: Track) -> Case:
         return replace(self, tracks=tracks)
+
+
+def listed_rows(case: Case) -> Case:
+    """With only the rows that the gradients list, of each large table whose other rows no update touches."""
+
+    def cut(track: Track) -> Track:
+        optimizer, grads = track.optimizer, [g for g in track.grads if g is not None]
+        if track.w.size <= _SMALL_TABLE or track.rows is not None or track.w.shape != track.shape:
+            return track
+        if not optimizer.skips_absent_rows or optimizer.after or not all(isinstance(g, SparseGrad) for g in grads):
+            return track
+        rows = np.unique(np.concat([np.empty(0, np.int64), *(g.indices for g in grads)]))
+        return track.take(rows if rows.size else np.zeros(1, np.int64))
+
+    tracks = [cut(track) if track.is_sparse else track for track in case.tracks]
+    return case if all(map(operator.is_, tracks, case.tracks, strict=True)) else case.of(*tracks)
 
 
 def cast(array: Gradient, dtype: np.dtype[Any]) -> Any:

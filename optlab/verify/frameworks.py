@@ -23,7 +23,11 @@ def _built() -> list[tuple[registry.Entry, Optimizer]]:
                 if feature.keys() <= entry.parameters.keys():
                     yield building.optimizer(entry.name, overrides=feature, lr=0.1)
 
-    entries = (e for e in registry.entries() if e.kind == "optimizer" and e.framework != registry.OWN and not e.plugin)
+    entries = (
+        e
+        for e in registry.entries(kind="optimizer")
+        if e.kind == "optimizer" and e.framework != registry.OWN and not e.plugin
+    )
     return [(entry, optimizer) for entry in entries for optimizer in variants(entry)]
 
 

@@ -79,9 +79,9 @@ def gathered(
     return Inputs(
         start,
         list(zip(gradients, rows, strict=True)),
-        slots if slots and slots.arrays else None,
+        _slots_first(slots, start) if slots and slots.arrays else None,
         part(expect, "--expect", "expected/params/", "params/"),
-        answers and _without_count(answers),
+        answers and _slots_first(_without_count(answers), start),
         None if done is None else checked("count", done, Count),
         {name: _whole_number(skips, name) for name in skips.arrays},
     )
@@ -122,6 +122,16 @@ def _checked_file(named: Named, required: bool = False) -> Named:
 
 def _without_count(named: Named) -> Named:
     return replace(named, arrays={key: array for key, array in named.arrays.items() if key != "count"})
+
+
+def _slots_first(named: Named, params: Named) -> Named:
+    """torch's `state_dict` has NAME/SLOT."""
+    if any(key.partition("/")[2] in params.arrays for key in named.arrays):
+        return named
+    split = {key: key.rpartition("/") for key in named.arrays}
+    if not all(name and name in params.arrays for name, _, _ in split.values()):
+        return named
+    return replace(named, arrays={f"{slot}/{name}": named.arrays[key] for key, (name, _, slot) in split.items()})
 
 
 def _whole_number(named: Named, key: str) -> int:

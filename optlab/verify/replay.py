@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from optlab.arrays import Array, SparseGrad
+from optlab.arrays import Array
 from optlab.engine.rounding import Arithmetic
-from optlab.engine.stepping import at_update, new_slot, stored_slots
+from optlab.engine.stepping import at_update, new_slot, stored_slots, with_trial_axis
 from optlab.engine.update import Tensor, Working, merged, update_all, update_tensor
 from optlab.optimizers import Optimizer
 from optlab.rules.rule import Slots, Step, Wrapper
-from optlab.verify.cases import PARAMETER, Case, Gradient, Track, Values, cast
+from optlab.verify.cases import PARAMETER, Case, Track, Values, cast
 from optlab.verify.sums import KnownSums
 
 FLOAT64, FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
@@ -89,7 +89,7 @@ def tensors_at(case: Case, values: list[Values], update: int, mode: Exactly) -> 
         tensor = Tensor(
             optimizer,
             mode.held(held[track.types.master or PARAMETER], track)[..., None],
-            _with_trial_axis(cast(track.grads[update % len(track.grads)], track.dtype)),
+            with_trial_axis(cast(track.grads[update % len(track.grads)], track.dtype)),
             {slot: mode.held(held[name], track)[..., None] for slot, name in names.items()},
             Step(np.float64(t), lr),
             Arithmetic(FLOAT64),
@@ -108,10 +108,6 @@ def _skipped(track: Track, update: int) -> int:
     rounds, rest = divmod(update, len(track.grads))
     skips = [g is None for g in track.grads]
     return track.skipped + rounds * sum(skips) + sum(skips[:rest])
-
-
-def _with_trial_axis(g: Gradient) -> Gradient:
-    return replace(g, values=g.values[..., None]) if isinstance(g, SparseGrad) else None if g is None else g[..., None]
 
 
 def advance(case: Case, values: list[Values], update: int, mode: Exactly) -> list[Values]:

@@ -1,5 +1,6 @@
 """`optlab.step`: applies updates to given arrays, and verifies someone else's."""
 
+import math
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -21,7 +22,7 @@ from optlab.specs.parameters import Steps
 from optlab.specs.request import RunOptions
 from optlab.specs.sources import Spec
 from optlab.verify import loading
-from optlab.verify.cases import PARAMETER, Case, Gradient, cast
+from optlab.verify.cases import PARAMETER, Case, Gradient, cast, listed_rows
 from optlab.verify.tensors import WRITABLE, write
 from optlab_schedules import Schedule, SpecError
 lazy from optlab.verify.coverage import reads_count
@@ -68,6 +69,12 @@ class Stepped:
     def state(self) -> dict[str, dict[str, Array]]:
         """By slot, and then by tensor."""
         return self.outcome[1].slots
+
+    @cached_property
+    def listed(self) -> Stepped:
+        """The same for only the listed rows of each table whose other rows stay as they are."""
+        case = listed_rows(self.case)
+        return self if case is self.case else replace(self, case=case)
 
     @cached_property
     def outcome(self) -> tuple[dict[str, Array], State]:
@@ -120,7 +127,7 @@ def step(
         case = loading.case_for(optimizer, inputs, types, checked("repeat", repeat, Steps))
         result = _examined(Stepped(case, optimizer, device, progress or (lambda done, total: None)), inputs, explain)
         if result.verdict is None or target:
-            _note_failures(result)
+            _note_failures(result if target else result.listed)
         if target:
             write(target, loading.saved(*result.outcome))
     vars(result).update(notes=(*optimizer.notes, *notes))  # `replace` would forget the outcome
@@ -204,6 +211,7 @@ def _applied(optimizer: Optimizer, case: Case, device: str, progress: Progress) 
 
 
 def _note_failures(result: Stepped) -> None:
-    for name, w in result.params.items():
+    for track, w in zip(result.case.tracks, result.params.values(), strict=True):
         if failed := w.size - np.count_nonzero(np.isfinite(w)):
-            note(f"{failed:,} of the {w.size:,} elements of {name} are NaN or infinite, as the framework's would be")
+            size, name = math.prod(track.shape), track.name
+            note(f"{failed:,} of the {size:,} elements of {name} are NaN or infinite, as the framework's would be")

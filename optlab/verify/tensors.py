@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MappingView
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -113,9 +113,35 @@ def holds_tensors(value: Any) -> bool:
     )
 
 
+def _plain(value: Any) -> Any:
+    """A list or a mapping for what frameworks hand out: `parameters()`, `named_parameters()`, an optax state."""
+    if isinstance(value, Iterator | MappingView):
+        items = list(value)
+        named = all(isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str) for item in items)
+        return dict(items) if named else items
+    return dict(_fields(value)) if _is_state(value) else value
+
+
+def _is_state(value: Any) -> bool:
+    return isinstance(value, tuple) and (hasattr(value, "_fields") or (bool(value) and all(map(_is_state, value))))
+
+
+def _fields(state: Any) -> Iterator[tuple[str, Any]]:
+    """Of a named tuple, or of a chain's. The second stage to use a name gets `trace_2`, as its slot does."""
+
+    def each(state: Any) -> list[tuple[str, Any]]:
+        return [*state._asdict().items()] if hasattr(state, "_fields") else [x for part in state for x in each(part)]
+
+    uses = Counter[str]()
+    for name, value in each(state):
+        uses[name] += name != "count"
+        yield f"{name}_{uses[name]}" if uses[name] > 1 else name, value
+
+
 def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
     if len(path) > MAX_NESTING:
         raise SpecError(f"names are nested more than {MAX_NESTING} deep. Give them flat.")
+    value = _plain(value)
     if isinstance(value, Mapping) or holds_tensors(value):
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from _leaves(item, (*path, str(key)))

@@ -14,6 +14,7 @@ from optlab.verify.diagnosis import diagnose
 from optlab.verify.judging import Judgement, best_judgement, cannot_tell, errors_in, judgements, scan
 from optlab.verify.pieces import sample
 from optlab.verify.places import Errors, Tally
+from optlab.verify.replay import AS_TYPED, replay
 from optlab.verify.search import Cause
 
 type Verdict = Literal["match", "mismatch", "inconclusive"]
@@ -67,5 +68,11 @@ def _note_allowances(judgement: Judgement) -> None:
         note("the results are taken to have been rounded when they were written down")
     if failing := judgement.count(lambda each: ~np.isfinite(each.given)):
         note(f"{failing / judgement.size:.1%} of the results are not finite, as these inputs and types allow")
+    typed = replay(judgement.case, AS_TYPED)
+    if spared := judgement.count(lambda each: np.isfinite(each.given) & ~np.isfinite(each.of(typed))):
+        note(
+            f"the framework's own arithmetic gives NaN or infinity for {spared / judgement.size:.1%} of the results. "
+            "These are finite, and fit the same rule worked out in a wider type"
+        )
     if loose := judgement.count(lambda each: each.allowed.unbounded & np.isfinite(each.given)):
         note(f"rounding sets no bound on {loose / judgement.size:.1%} of the results, so they are not verified")

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_equal
 
 import optlab
 from optimizers.calls import inputs, optimizers, random_call, rate_of, shapes_for
+from optlab.engine import stacking
 from optlab.engine.compiled.loops import Recorded
 from optlab.engine.loop import Job, start_memory
 from optlab.engine.training import train
@@ -167,3 +168,22 @@ def test_odd_tensors_and_gradients_raise_nothing(entry):
     for value in (0.0, 1e300, np.inf, np.nan):
         optimizer.step(params, [np.full(shape, value) for shape in shapes], state)
     assert state.count == 4
+
+
+@pytest.mark.parametrize("dtype", ["float64", "bfloat16"])
+def test_small_tensors_side_by_side_equal_one_by_one(entry, dtype, monkeypatch):
+    narrow = {name: dtype for name in ("accumulator_dtype",) if name in entry.parameters}
+    spec = random_call(entry, 0, **({} if dtype == "float64" else {"share": 0, **narrow}))
+    optimizer, (start, updates) = taking_any_gradient(spec), inputs(spec, 3)
+
+    def copies(tensors):
+        return {f"{name}.{i}": np.multiply(x, 1 - i / 3) for name, x in tensors.items() for i in range(5)}
+
+    def outcome():
+        params, state = trained(optimizer, copies(start), map(copies, updates), dtype=dtype)
+        kept = [*params.values(), *(x for slot in state.slots.values() for x in slot.values() if x is not None)]
+        return np.concat([x.ravel().astype(float) for x in kept])
+
+    together = outcome()
+    monkeypatch.setattr(stacking, "_FEWEST", 100)
+    assert_allclose(together, outcome(), rtol=1e-11, atol=1e-14)

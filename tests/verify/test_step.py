@@ -1,6 +1,7 @@
 import io
 import json
 import pickle
+from collections import namedtuple
 from pathlib import Path
 
 import numpy as np
@@ -214,3 +215,51 @@ def test_assert_step_matches():
         assert_step_matches("sgd(lr=1e-5)", w, g, w)
     with pytest.raises(optlab.SpecError, match="nothing to verify"):
         assert_step_matches("sgd", w, g)
+
+
+def test_a_match_says_where_the_framework_itself_would_give_nan():
+    result = optlab.step("torch.optim.Adam(lr=0.1)", "1,3", "0,1", expect="1,2.9", dtype="float16")
+    assert result.verdict == "match"
+    assert any("own arithmetic gives NaN or infinity for 50.0%" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("spec", ["torch.optim.SGD(lr=0.5)", "keras.optimizers.SGD(0.5)", "optax.sgd(0.5)"])
+def test_a_sparse_update_works_on_the_listed_rows_alone(spec):
+    table = np.broadcast_to(1.0, (10**15, 2))  # no copy of it could be made
+    listed = optlab.step(spec, table, [[1, 2], [3, 4], [1, 0]], indices=[10**14, 7, 7]).listed
+    assert_array_equal(listed.params["param"], [[-1, -1], [0.5, 0]])
+
+
+def test_the_table_shows_the_listed_rows(tmp_path, cli):
+    np.save(tmp_path / "table.npy", np.ones((100, 2)))
+    result = cli("step", "sgd(0.5)", f"--params={tmp_path / 'table.npy'}", "--indices=70", "--grads=[[1,4]]")
+    rows = [line.split() for line in result.stdout.splitlines()[1:]]
+    assert rows == [["param", "70,0", "1", "1", "-0.5", "0.5"], ["param", "70,1", "1", "4", "-2", "-1"]]
+
+
+Trace, Empty = namedtuple("Trace", "trace"), namedtuple("Empty", "")
+
+
+@pytest.mark.parametrize(
+    ("spec", "form", "state"),
+    [
+        pytest.param(
+            "torch.optim.SGD(lr=1, momentum=0.5)",
+            lambda x: (each for each in [x, x]),
+            lambda x: {0: {"momentum_buffer": x}, 1: {"momentum_buffer": x}},
+            id="parameters-and-state_dict",
+        ),
+        pytest.param(
+            "torch.optim.SGD(lr=1, momentum=0.5)",
+            lambda x: iter([("a.w", x), ("b", x)]),
+            lambda x: {"a.w": {"momentum_buffer": x}, "b": {"momentum_buffer": x}},
+            id="named_parameters",
+        ),
+        pytest.param("optax.sgd(1, 0.5)", lambda x: {"a": x}, lambda x: (Trace({"a": x}), Empty()), id="optax-state"),
+    ],
+)
+def test_arrays_as_frameworks_hand_them_out(spec, form, state):
+    one = np.ones(2)
+    assert_step_matches(spec, form(one), form(one), form(-one), state=state(2 * one), expect_state=state(2 * one))
+    with pytest.raises(AssertionError, match="mismatch"):
+        assert_step_matches(spec, form(one), form(one), form(-one), state=state(2 * one), expect_state=state(one))

@@ -48,16 +48,19 @@ def command(ctx: click.Context, /, spec: str, grads: Any, indices: Any, output: 
     with progress_bar() as progress:
         result = optlab.step(spec, grads=grads or None, indices=indices or None, progress=progress, **given)
         whole = result.verdict is None or result.case.size <= MAX_PRINTED
-        slots = list(result.state) if whole else []
+        shown = result.listed if output == "table" else result
+        slots = list(shown.state) if whole else []
     notes = [*result.notes, *["the results are too many to print; --save writes them"] * (not whole)]
     verified = any(PARAMETER in track.expected for track in result.case.tracks)
     header = ["tensor", "index", "before", "gradient", "change", "after", *["expected"] * verified, *slots]
     if whole or output == "json":
-        if output == "table" and any(t.w.size > _ROWS_PER_TENSOR for t in result.case.tracks):
+        if shown is not result:
+            notes.append("the table leaves out rows that no gradient lists, which stay as they are")
+        if output == "table" and any(t.w.size > _ROWS_PER_TENSOR for t in shown.case.tracks):
             notes.append(f"the table has the first {_ROWS_PER_TENSOR} elements of a tensor; --format csv has all")
         if output == "table" and len(result.case.tracks) > _TENSORS:
             notes.append(f"the table has the first {_TENSORS} tensors; --format csv has all")
-        show(output, header, _rows(result, verified, output == "table"), lambda: _document(result, whole), notes)
+        show(output, header, _rows(shown, verified, output == "table"), lambda: _document(result, whole), notes)
     else:
         show_notes(notes)
     if output != "json" and (lines := list(_findings(result))):
@@ -75,10 +78,13 @@ def _rows(result: Stepped, verified: bool, briefly: bool) -> Iterator[list[Any]]
         arrays += [track.expected.get(PARAMETER)] * verified
         slots = (slot.get(track.name) for slot in result.state.values())
         arrays += [
-            a if a is None or a.shape == track.shape else np.full(length, a) if not a.ndim else None for a in slots
+            a if a is None or a.shape == track.w.shape else np.full(length, a) if not a.ndim else None for a in slots
         ]
         columns = [[None] * length if a is None else a.flat[:length].astype(float).tolist() for a in arrays]
-        for index, *values in zip(np.ndindex(track.shape), *columns, strict=False):
+        indices = np.ndindex(track.w.shape)
+        if track.rows is not None:
+            indices = ((track.rows[row], *rest) for row, *rest in indices)  # type: ignore[assignment]
+        for index, *values in zip(indices, *columns, strict=False):
             yield [track.name, ",".join(map(str, index)), *values]
 
 
@@ -86,7 +92,7 @@ def _last_gradient(track: Track, length: int) -> Any:
     g = track.grads[-1]
     if not isinstance(g, optlab.SparseGrad):
         return g
-    dense = np.zeros((-(-length // max(track.row_size, 1)), *track.shape[1:]))
+    dense = np.zeros((-(-length // max(track.row_size, 1)), *track.w.shape[1:]))
     shown = g.indices < len(dense)
     np.add.at(dense, g.indices[shown], g.values[shown].astype(float))
     return dense
