@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,9 @@ type Definition = dict[str, Any]
 _VALUES_SHOWN = 1000
 
 
-def definition_of(plan: Plan, format_version: int, notes: Iterable[str], *, whole: bool) -> Definition:
+def definition_of(
+    plan: Plan, format_version: int, notes: Iterable[str], files: Mapping[Path, bytes], *, whole: bool
+) -> Definition:
     """Only what is under `sweep` must agree to resume. Unless `whole`, a long list of values is left out."""
     study, grid = plan.study, plan.grid
     problem = plan.blocks[0].example[1]
@@ -28,14 +31,10 @@ def definition_of(plan: Plan, format_version: int, notes: Iterable[str], *, whol
         else axis.written
         for name, axis in grid.axes.items()
     }
-    optimizers = []
-    for block in plan.blocks:
-        spec, optimizer = study.optimizers[block.label], block.example[0]
-        entry = {"name": block.label, "spec": _described(spec, whole), "swept": block.names}
-        if any(isinstance(source, Source) and source.path for source in (spec, study.schedule)):
-            # A file may draw on other files, so its own text does not settle what it says.
-            entry["settings"] = [_numbers(built.settings) for built in (optimizer, optimizer.schedule)]
-        optimizers.append(entry)
+    optimizers = [
+        {"name": block.label, "spec": _described(study.optimizers[block.label], whole), "swept": block.names}
+        for block in plan.blocks
+    ]
     sweep = {
         "optimizers": optimizers,
         "problem": _described(study.problem, whole),
@@ -54,6 +53,8 @@ def definition_of(plan: Plan, format_version: int, notes: Iterable[str], *, whol
             **study.options,
         },
     }
+    if files:
+        sweep["files"] = {str(path): hashlib.sha256(content).hexdigest()[:16] for path, content in files.items()}
     document = {
         "format": format_version,
         "optlab": optlab.__version__,
@@ -80,10 +81,6 @@ def _digest(built: Any) -> str:
     with np.errstate(all="ignore"):
         loss = built.loss(list(built.start.values())) if isinstance(built, Problem) else None
     return hashlib.sha256(json.dumps([essence(built), loss], default=_as_data).encode()).hexdigest()[:16]
-
-
-def _numbers(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if isinstance(value, int | float | str | tuple)}
 
 
 def _as_data(value: Any) -> Any:

@@ -2,13 +2,18 @@
 
 import random
 from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from dataclasses import fields, is_dataclass, replace
 from functools import cache, partial
 from itertools import count, islice
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 
+from optlab.engine.stepping import new_slot
+from optlab.optimizers import Optimizer
+from optlab.problems.problem import Problem
+from optlab.rules.rule import Rule, Step
 from optlab.specs.overrides import Gaps, Overrides
 from optlab.sweeps.plans import Block, Grid, Plan
 from optlab.sweeps.study import Study
@@ -76,14 +81,19 @@ def _matters(study: Study, block: Block, name: str, reached: bool) -> bool:
     grid = block.grid
 
     @cache
-    def job(positions: Mapping[str, int]) -> Any:
-        bound = study.bind(block.label, grid.point(positions)) if any(positions.values()) else block.example
-        return essence(bound[:1] if study.built_problem else bound)
+    def job(positions: Mapping[str, int]) -> tuple[Optimizer, Problem]:
+        return study.bind(block.label, grid.point(positions)) if any(positions.values()) else block.example
+
+    def differ(one: Mapping[str, int], other: Mapping[str, int]) -> bool:
+        (a, problem), (b, other_problem) = job(one), job(other)
+        if problem is not other_problem and essence(problem) != essence(other_problem):
+            return True
+        return essence(a) != essence(b) and not _differ_unread(a, b, problem)
 
     if grid.length(name) == 1:
         return reached
     pairs = islice(_pairs(grid, name), _PROBES if reached else _PROBES // 4)
-    return any(job(one) != job(other) for one, other in pairs)
+    return any(differ(one, other) for one, other in pairs)
 
 
 def _pairs(grid: Grid, name: str) -> Iterator[tuple[Mapping[str, int], Mapping[str, int]]]:
@@ -93,6 +103,52 @@ def _pairs(grid: Grid, name: str) -> Iterator[tuple[Mapping[str, int], Mapping[s
         point = frozendict({key: chance.randrange(grid.length(key)) if probe else 0 for key in grid.axes})
         other = length - 1 - probe % (length - 1) if length <= _PROBES or not probe else chance.randrange(length)
         yield point | {name: 0}, point | {name: other}
+
+
+class _Read(Exception):
+    pass
+
+
+class _Tripwire:
+    """Stands in for a setting, and tells if anything reads it."""
+
+    def _trip(self, *arguments: Any, **keywords: Any) -> Never:
+        raise _Read
+
+    __bool__ = __eq__ = __hash__ = __array__ = _trip  # arithmetic fails by itself
+
+
+def _differ_unread(a: Optimizer, b: Optimizer, problem: Problem) -> bool:
+    """Whether they differ only in settings that no update reads, as `dampening` is with no momentum.
+
+    A rule branches on nothing but its settings, so what its first update leaves unread, every update does.
+    """
+    names, shapes = list(problem.start), problem.shapes
+    try:
+        for one, other, shape in zip(a.for_tensors(names, shapes), b.for_tensors(names, shapes), shapes, strict=True):
+            if essence(replace(one, rule=other.rule)) != essence(other):
+                return False
+            rule, w = _wired(one.rule, other.rule), np.ones((*shape, 1))
+            state = {slot.name: new_slot(slot, w, w.dtype, (1,)) for slot in replace(one, rule=rule).slots_for(shape)}
+            with np.errstate(all="ignore"):
+                rule.update(w, w, state, Step(np.float64(1), np.float64(1)))
+    except _Read, TypeError, ValueError:
+        return False
+    return True
+
+
+def _wired(a: Any, b: Any) -> Any:
+    """The rule `a`, with a tripwire for each setting in which `b` differs."""
+    if essence(a) == essence(b):
+        return a
+    if isinstance(a, Rule) and type(a) is type(b):
+        vars(wired := copy(a)).update({name: _wired(value, getattr(b, name)) for name, value in vars(a).items()})
+        return wired
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return tuple(map(_wired, a, b, strict=True))
+    if isinstance(a, float | int | str) and isinstance(b, float | int | str):
+        return _Tripwire()
+    raise _Read
 
 
 def essence(value: Any) -> Any:

@@ -153,9 +153,10 @@ def _existing(path: Path, definition: dict[str, Any]) -> Folder | None:
         return None
     folder = Folder.open(path)
     for name, old, new in differences(folder.definition["sweep"], definition["sweep"]):
+        file = name.partition("files.")[2] if name.startswith("files.") else ""
+        how = f"{brief(file, 200)} has changed" if file else f"its {name} is {brief(old)}, not {brief(new)}"
         raise SpecError(
-            f"this folder holds a different sweep: its {name} is {brief(old)}, not {brief(new)}. "
-            "Choose another --out; `optlab report` takes several folders.",
+            f"this folder holds a different sweep: {how}. Choose another --out; `optlab report` takes several folders.",
             place=str(path),
         )
     return folder

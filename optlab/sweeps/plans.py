@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from optlab.engine.loop import Job
 from optlab.optimizers import Optimizer
 from optlab.problems.problem import Problem
 from optlab.sweeps.axes import Axis
@@ -104,6 +105,7 @@ class Plan:
         return (range(first, min(first + self.window, self.trials)) for first in range(0, self.trials, self.window))
 
     def task(self, block: Block, trials: Trials) -> Task:
-        return Task(
-            self.study, block.label, block.settings(trials), block.seeds(trials), self.trials * self.study.steps
-        )
+        study = self.study
+        optimizer, problem = study.bind(block.label, block.settings(trials))
+        job = Job(optimizer, problem, study.steps, block.seeds(trials), study.dtype, study.device, study.target)
+        return Task(job, self.trials * study.steps)

@@ -71,19 +71,16 @@ class Finished:
 
 @dataclass(frozen=True)
 class Task:
-    """All that a worker needs to run a batch of trials."""
+    """All that a worker needs to run a batch of trials. It is bound already, so a worker reads no file."""
 
-    study: Study
-    label: str
-    settings: Mapping[str, Any]
-    seeds: NDArray[np.int64]
+    job: Job
     work: int
     """The trial-steps of the whole sweep, so that every batch gets the same engine."""
 
     def run(self, threads: int | None, progress: Callable[[int], None] | None = None) -> Finished:
         began = time.perf_counter()
         try:
-            outcome = train(self._job(), work=self.work, threads=threads, progress=progress)
+            outcome = train(self.job, work=self.work, threads=threads, progress=progress)
         except Split as split:
             return Finished({}, 0.0, split.labels)
         scores = {name: getattr(outcome, name) for name in ("final_loss", "best_loss", "steps_to_target", "diverged")}
@@ -91,9 +88,4 @@ class Task:
 
     def try_one_step(self) -> None:
         """Some optimizers refuse a problem only when they meet it."""
-        train(replace(self._job(), steps=1, device="cpu"), work=1)
-
-    def _job(self) -> Job:
-        study = self.study
-        optimizer, problem = study.bind(self.label, self.settings)
-        return Job(optimizer, problem, study.steps, self.seeds, study.dtype, study.device, study.target)
+        train(replace(self.job, steps=1, device="cpu"), work=1)

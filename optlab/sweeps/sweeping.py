@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow as pa
 from optlab.engine.draws import numbers_per_step
 from optlab.optimizers import Optimizer
 from optlab.problems.problem import Problem
-from optlab.specs.sources import Source, Spec
+from optlab.specs.sources import Source, Spec, holding_files
 from optlab.sweeps.batches import Batch, batches
 from optlab.sweeps.definitions import definition_of
 from optlab.sweeps.folders import FORMAT, claimed, folder_path
@@ -47,13 +48,19 @@ def sweep(
     there, for sweeps that do not fit in memory. The table's metadata holds the sweep's definition and notes.
     """
     given = sweep_options(optimizers, problem=problem, grid=grid, **options)
+    with holding_files() as files:
+        return _sweep(given, files, load)
+
+
+def _sweep(given: Mapping[str, Any], files: Mapping[Path, bytes], load: bool) -> pa.Table:
+    """`files` fills with those that the specs draw on."""
     plan, path = plan_for(given), folder_path(given["out"]) if "out" in given else None
     planned = lru_cache(maxsize=1)(lambda window: list(batches(plan, np.arange(window.start, window.stop))))
     notes = _rehearse(plan, planned, thoroughly=path is not None)
-    definition, place = definition_of(plan, FORMAT, notes, whole=False), (plan.study.device, given.get("jobs"))
+    definition, place = definition_of(plan, FORMAT, notes, files, whole=False), (plan.study.device, given.get("jobs"))
     with (
         working_on(given["cluster"], *place) if "cluster" in given else working_here(*place) as workers,
-        claimed(path, definition_of(plan, FORMAT, notes, whole=True)) if path else nullcontext() as folder,
+        claimed(path, definition_of(plan, FORMAT, notes, files, whole=True)) if path else nullcontext() as folder,
     ):
         damaged = folder.set_aside_damaged() if folder else []
         notes += [f"{name} is damaged, so its trials are run again" for name in damaged]

@@ -39,7 +39,7 @@ class Here:
         def heard(steps: int) -> None:
             if self.stopped.is_set():
                 raise CancelledError
-            self._done += steps * len(task.seeds)
+            self._done += steps * len(task.job.seeds)
 
         self._done = 0
         return self._pool.submit(task.run, self._threads, heard)

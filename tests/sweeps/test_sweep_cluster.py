@@ -108,3 +108,15 @@ def test_without_dask_the_extra_is_named():
     command = [sys.executable, "-c", program, "sweep", "adam", "--cluster", "nowhere"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (result.returncode, "'.[cluster]'" in result.stderr) == (2, True)
+
+
+def test_workers_need_none_of_the_files_that_a_spec_draws_on(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # the workers stay where they began
+    (tmp_path / "settings.py").write_text("WARMUP = 5\n")
+    (tmp_path / "train.py").write_text(
+        "import torch\nfrom settings import WARMUP\noptimizer = torch.optim.Adam(model.parameters())\n"
+        "scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda n: min(1, n / WARMUP))\n"
+    )
+    options = {"grid": {"lr": [0.01, 0.1]}, "steps": 10}
+    there = optlab.sweep("train.py", cluster=client.scheduler.address, **options)
+    assert there.equals(optlab.sweep("train.py", **options))

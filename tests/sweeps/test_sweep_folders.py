@@ -228,3 +228,41 @@ def test_a_folder_of_format_1_opens_reports_and_resumes(tmp_path):
     table = optlab.sweep("sgd", "quadratic(eigenvalues=(1,))", {"lr": "linspace(0.25, 1, 4)"}, steps=3, out=folder)
     assert table["final_loss"].to_pylist() == [0.75**6 / 2, 0.5**6 / 2, 0.25**6 / 2, 0]
     assert saved(folder).equals(table)
+
+
+DRAWN_ON = [
+    pytest.param(
+        "run.yaml",
+        "learning_rate: 0.001\nmax_steps: 10\nlr_scheduler_type: linear\ndeepspeed: other.json\n",
+        "other.json",
+        '{"scheduler": {"type": "WarmupLR", "params": {"warmup_max_lr": 0.001, "warmup_num_steps": "auto"}},'
+        ' "gradient_clipping": "auto", "steps_per_print": 5}',
+        id="deepspeed-file",
+    ),
+    pytest.param(
+        "train.py",
+        "import torch\nfrom other import WARMUP\noptimizer = torch.optim.Adam(model.parameters())\n"
+        "scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda n: min(1, n / WARMUP))\n",
+        "other.py",
+        "WARMUP = 5\n",
+        id="sibling-module",
+    ),
+]
+
+
+@pytest.mark.parametrize(("spec", "text", "other", "content"), DRAWN_ON)
+def test_a_file_that_the_spec_draws_on_is_part_of_the_sweep(tmp_path, monkeypatch, spec, text, other, content):
+    monkeypatch.chdir(tmp_path)
+    Path(spec).write_text(text)
+    Path(other).write_text(content)
+    options = {"grid": {"start": [(0, 0), (1, 2)]}, "steps": 10}
+    first = optlab.sweep(spec, out="out", **options)
+    assert optlab.sweep(spec, out="out", **options).equals(first)
+
+    def edit(done, total):
+        Path(other).write_text(content.replace("5", "8"))
+
+    monkeypatch.setattr(plans, "_TRIALS_PER_WINDOW", 1)
+    assert optlab.sweep(spec, progress=edit, **options).equals(first)
+    with pytest.raises(optlab.SpecError, match=f"{other} has changed"):
+        optlab.sweep(spec, out="out", **options)
