@@ -168,7 +168,7 @@ def _loop_clips(source: Optimizer, target: Target) -> Iterator[str]:
     settings = settings_of(source)
     for name, function in (("clip_value", "clip_grad_value_"), ("clip_global_norm", "clip_grad_norm_")):
         if function in target.withheld and isinstance(settings.get(name), int | float):
-            yield f"torch clips in the loop: call torch.nn.utils.{function}(params, {settings[name]:g}) before each step"
+            yield f"clip in the loop, before each step: torch.nn.utils.{function}(params, {settings[name]})"
 
 
 def _verdict(check: Diff, target: Target, text: str) -> Iterator[str]:

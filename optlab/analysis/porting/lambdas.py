@@ -48,12 +48,22 @@ class _Term(NDArrayOperatorsMixin):
         if len(text) > MAX_LAMBDA:
             raise _Unwritable
         self.text, self.module, self.binds = text, module, binds
+        self.base, self.offset = self, 0.0
+        """A term plus a whole number remembers both, so that clocks which are shifted twice fold into one."""
+
+    def plus(self, number: float) -> _Term:
+        if not (offset := self.offset + number):
+            return self.base
+        text = f"{self.spell(self.base, _SUM)} {'+' if offset > 0 else '-'} {self.spell(abs(offset))}"
+        total = _Term(text, self.module, _SUM)
+        total.base, total.offset = self.base, offset
+        return total
 
     def spell(self, value: Any, least: int = _CHOICE) -> str:
         """In brackets, unless it binds at least this tightly."""
         if isinstance(value, _Term):
             return value.text if value.binds >= least else f"({value.text})"
-        number = tidy(float(value), 16)
+        number = tidy(float(value), 15)
         if number == math.pi or not math.isfinite(number):
             text = "-" * (number < 0) + f"{self.module}.{'pi' if number == math.pi else abs(number)}"
         else:  # JAX counts in int32, which whole numbers would overflow
@@ -66,8 +76,11 @@ class _Term(NDArrayOperatorsMixin):
         for kept, other in (operands, operands[::-1])[: 1 + (name in ("add", "multiply"))] if rest else ():
             if not isinstance(other, _Term) and other == _NEUTRAL.get(name):
                 return kept
-        if name in ("add", "subtract") and not isinstance(rest[0], _Term) and rest[0] < 0:
-            return first - -rest[0] if name == "add" else first + -rest[0]
+        if rest and not isinstance(rest[0], _Term) and float(rest[0]).is_integer():
+            if name in ("add", "subtract"):
+                return self.plus(rest[0] if name == "add" else -rest[0])
+            if name == "less" and self.offset:
+                return self.base < rest[0] - self.offset
         if name == "add" and isinstance(rest[0], _Term) and rest[0].binds == _PRODUCT and rest[0].text[0] == "-":
             return first - _Term(rest[0].text[1:], self.module, _PRODUCT)
         if name == "square":
@@ -154,11 +167,12 @@ def _divided(curve: Curve, by: float) -> Curve:
 
 def as_lambda(curve: Curve, length: int, module: Module = "math", share_of: float = 1.0) -> Code | None:
     """None if it has no closed form, and is too long to be listed step by step."""
-    n, scaled = _Term("n", module), _divided(curve, share_of)
+    scaled, singular = _divided(curve, share_of), _divides_by_zero(curve)
+    n = _Term("jnp.asarray(n)" if singular and module == "jnp" else "n", module)
     try:
         with np.errstate(all="ignore"):
             body = _plain(scaled)(n)
-        if _divides_by_zero(scaled):  # NumPy goes on with an infinity, where Python raises
+        if singular and module == "math":  # an array goes on with an infinity, where a Python number raises
             body = np.where(n == 0, float(values_at(scaled, 0)), body)
         return Code(f"lambda n: {n.spell(body)}")
     except _Unwritable, TypeError, ValueError:

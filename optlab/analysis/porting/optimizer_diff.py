@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from optlab.analysis.porting.rates import Progress, telling_steps
+from optlab.analysis.porting.rates import MAX_COMPARED, Progress, telling_steps
 from optlab.analysis.porting.schedule_diff import compare_schedules
 from optlab.analysis.porting.settings import ALWAYS_FELT, Settings, differing, is_number, settings_of, shown
 from optlab.analysis.porting.verdicts import Diff, Difference
@@ -72,13 +72,12 @@ def _compare(a: Optimizer, b: Optimizer, sparse: bool, progress: Progress) -> Di
     names = differing(ours, theirs)
     listed = [Difference(name, shown(ours, name, theirs), shown(theirs, name, ours)) for name in names]
     a, b = _runnable(a), _runnable(b)
-    counts = _stretches(a.schedule, rates)
-    dense = probing.partings(a, b, _sizes(ours, theirs), counts) if names else []
+    dense = probing.partings(a, b, _sizes(ours, theirs), _stretches(a.schedule, rates)) if names else []
     agree = all(each.step is None for each in dense)
     unfelt = [name for name in names if not _would_show(name, ours, theirs)]
     # Nothing can make up for one number that differs alone, however little.
     alone = len(names) == 1 and is_number(ours.get(names[0], theirs.get(names[0]))) and rates.same
-    made_up_for = bool(names) and all(isinstance(each.schedule.curve, Constant) for each in (a, b))
+    made_up_for = "gradient_scale" in names and all(isinstance(each.schedule.curve, Constant) for each in (a, b))
     same = agree and not unfelt and not alone and (rates.same or made_up_for)
 
     notes = list(rates.notes)
@@ -120,6 +119,8 @@ def _runnable(optimizer: Optimizer) -> Optimizer:
 
 
 def _would_show(name: str, ours: Settings, theirs: Settings) -> bool:
+    if name == "weight_decay" and (name in ours) != (name in theirs):
+        return False  # it may be too faint to show, and nothing else stands in for it
     plain = all(isinstance(each.get(name), int | float | str | None) for each in (ours, theirs))
     return plain and name.partition(" (")[0] in ALWAYS_FELT
 
@@ -135,8 +136,12 @@ def _sizes(*settings: Settings) -> list[float]:
 def _stretches(schedule: Schedule, rates: Diff) -> list[int]:
     """Where to run some updates: at the start, where the rate first and most changes, and where the rates part."""
     assert rates.steps
-    n = telling_steps([schedule.curve], 1, rates.steps)
-    changes = np.nan_to_num(np.abs(values_at(schedule.curve, n) - values_at(schedule.curve, n - 1)))
+    for length in (rates.steps, *[MAX_COMPARED] * (schedule.steps is None)):  # an open-ended one may turn much later
+        n = telling_steps([schedule.curve], 1, length)
+        with np.errstate(all="ignore"):
+            changes = np.nan_to_num(np.abs(values_at(schedule.curve, n) - values_at(schedule.curve, n - 1)))
+        if changes.any():
+            break
     turns = [int(n[(changes > 0).argmax()]), int(n[changes.argmax()])] if changes.any() else []
     late = [step for step in (*turns, rates.max_gap_step) if step and step >= probing.UPDATES - 1]
     return [0, *sorted({step - probing.UPDATES // 4 for step in late})]

@@ -91,7 +91,8 @@ def _chains(source: Optimizer, target: Target) -> list[Draft]:
 
 def _blank(entry: Entry) -> Draft:
     """The call with its defaults."""
-    arguments, keywords = [], {}
+    arguments: list[Any] = []
+    keywords = {}
     for i, (name, parameter) in enumerate(entry.parameters.items()):
         if parameter.has(Role.OPTIMIZER_RATE):
             keywords[name] = RATE
@@ -106,7 +107,7 @@ def _nearest(source: Optimizer, blanks: list[Draft], target: Target) -> list[Dra
     """Each call of the same algorithm, with its arguments fitted."""
     wanted = _described(source)
     usual = [(blank, found) for blank in blanks if (found := _settings(blank))]
-    ranked = []
+    ranked: list[tuple[float, int, int, int, Draft]] = []
     for goal in _goals(wanted, source, {found["rule"] for _, found in usual}):
         for blank, found in (pair for pair in usual if pair[1]["rule"] == goal["rule"]):
             draft, distance = _Fit(goal, target).descend(blank)
@@ -170,7 +171,7 @@ class _Fit:
                         draft, best = other, distance
         return _in_order(draft), best
 
-    def _paths(self, draft: Draft) -> Iterator[tuple[int | str, ...]]:
+    def _paths(self, draft: Draft) -> Iterator[tuple[Any, ...]]:
         """Each argument that could be changed, those of inner calls included."""
         for name, parameter in registry.resolve(draft.name).parameters.items():
             fixed = parameter.mark(Parameters) or parameter.mark(Refused) or name.startswith("*")

@@ -77,8 +77,7 @@ def _trajectory(optimizer: Optimizer, layout: Layout, sizes: Array, count: int, 
         for i, (member, w, state) in enumerate(zip(members, path[-1], states, strict=True)):
             at = np.array(_ROWS[rows][update % 2]) if rows else None
             shape = (len(w if at is None else at), *w.shape[1:-1])
-            g: Any = (_scatter(shape, 1 + i + update / 7) + _scatter(shape, 0.5 + i) / 2) * sizes
-            g = g * _LULLS.get(update, 1.0)
+            g: Any = _scatter(shape, 1 + i / 7 + update // 2) * sizes * _LULLS.get(update, 1.0)
             now, lr = at_update(member, count + update)
             step = Step(np.float64(count + update + 1), lr)
             tensors.append(Tensor(now, w, g if at is None else SparseGrad(at, g), state, step, working))

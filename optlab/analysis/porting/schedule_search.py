@@ -13,6 +13,7 @@ from optlab.analysis.porting.rates import gap_over, parting_after, peak_of, tell
 from optlab.analysis.porting.targets import Target
 from optlab.plots.overlays import Overlay
 from optlab.specs import building, registry
+from optlab.specs.calls import leaves
 from optlab.specs.parameters import Role
 from optlab_schedules import Schedule, SpecError
 from optlab_schedules.schedule import values_at
@@ -48,26 +49,36 @@ def ported_schedule(source: Schedule, target: Target, alone: bool = True) -> Off
 
 
 def _natives(source: Schedule, target: Target, length: int) -> Iterator[Offer]:
-    if isinstance(same := _respelt(source, target), Offer):
-        yield same
     seen = set()
     for form in forms_of(source, length):
         for draft in target.native(form) if form.peak or form.kind == "flat" else ():
             if (key := (str(draft), form.peak)) not in seen:
                 seen.add(key)
                 yield Offer(draft, (form.peak,))
+    yield from (Offer(draft, (tidy(source(0)),)) for draft in _respelt(source, target))
 
 
-def _respelt(source: Schedule, target: Target) -> Offer | None:
-    """The target's own class for what no usual form covers: a cycle, and its momentum."""
-    for entry in registry.entries(target.optimizers) if source.settings and source.momentum else ():
-        taken = {name: p for name, p in entry.parameters.items() if name in source.settings}
-        plain = all(isinstance(value, int | float | str | tuple | None) for value in source.settings.values())
-        if plain and entry.kind == "schedule" and taken.keys() == source.settings.keys():
-            keywords = {name: value for name, value in source.settings.items() if value != taken[name].default}
-            stands_in = any(p.has(Role.UNUSED_OPTIMIZER) for p in entry.parameters.values())
-            return Offer(Draft(entry.name, (OPTIMIZER,) * stands_in, keywords), (tidy(source(0)),))
-    return None
+def _respelt(source: Schedule, target: Target) -> Iterator[Draft]:
+    """The source's own arguments, wherever the target has the same ones: a cycle with its momentum, say."""
+    settings = {
+        name: next(_respelt(value, target), value) if isinstance(value, Schedule) else value
+        for name, value in source.settings.items()
+    }
+    if not settings or not all(
+        isinstance(v, int | float | str | Draft | None) for v in leaves(list(settings.values()))
+    ):
+        return
+    for entry in registry.entries(target.optimizers):
+        known = {name: p for name, p in entry.parameters.items() if not p.has(Role.IGNORED)}
+        stands_in = known.pop("optimizer", None)
+        if (
+            entry.kind == "schedule"
+            and list(known) == list(settings)
+            and not (stands_in and stands_in.has(Role.BASE_RATE))
+        ):
+            given = {name: value for name, value in settings.items() if value != known[name].default}
+            lists = {name: list(value) for name, value in given.items() if isinstance(value, tuple)}
+            yield Draft(entry.name, (OPTIMIZER,) * bool(stands_in), given | lists)
 
 
 def _formula(source: Schedule, target: Target, length: int) -> Iterator[Offer]:
@@ -81,13 +92,16 @@ def _formula(source: Schedule, target: Target, length: int) -> Iterator[Offer]:
 def _rank(source: Schedule, offer: Offer, target: Target, steps: Any, length: int) -> tuple[float, ...] | None:
     """Lower is better: the gap in the run, what else is lost, and whether they part after the run."""
     draft = offer.draft.filled(OPTIMIZER, base_optimizer(offer)) if isinstance(offer.draft, Draft) else offer.draft
+    peak = peak_of(values_at(source.curve, steps))
     with suppress(SpecError):
         built = building.schedule(written(draft))
         gap = gap_over(source.curve, built.curve, [steps]).largest
         if gap:  # one bad step should not outweigh all the others
             even = np.floor(np.linspace(0, length - 1, 500))
-            apart = np.nan_to_num(np.abs(values_at(source.curve, even) - values_at(built.curve, even)), nan=np.inf)
-            return 1, gap + 10 * float(apart.mean()) / (peak_of(values_at(source.curve, steps)) or 1.0), 1
+            typical = np.mean(
+                [min(gap_over(source.curve, built.curve, [part], peak).largest, 10) for part in np.split(even, 20)]
+            )
+            return 1, min(gap, 10) + 10 * float(typical), 1
         lost = (source.momentum is None) != (built.momentum is None) or len(source.groups) != len(built.groups)
         return 0, float(lost), float(parting_after(source.curve, built.curve, length) is not None)
     return None

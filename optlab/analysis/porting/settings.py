@@ -37,7 +37,7 @@ ALWAYS_FELT = frozenset(
 """These act on every update, so a few updates show whether they matter. Any other may wait for a threshold."""
 
 _NAMES = {"b1": "beta1", "b2": "beta2", "b3": "beta3", "eps_at": "eps_place", "start": "initial_accumulator"}
-_NAMES["v_start"] = _NAMES["start"]
+_NAMES |= {"v_start": _NAMES["start"], "decay": "weight_decay"}
 _EPS_PLACES = {
     "corrected": "outside the root, after bias correction",
     "uncorrected": "outside the root, before bias correction",
@@ -145,7 +145,7 @@ def _of_part(part: Any) -> Settings:
     own = {name: value for name, value in own.items() if _matters(name, own)}
     if "eps_place" in own:
         own["eps_place"] = _EPS_PLACES.get(own["eps_place"], own["eps_place"])
-    named = {} if (kind := type(part).__name__) in ("SGD", "AtRate") else {"rule": kind}
+    named = {} if (rule := type(part).__name__) in ("SGD", "AtRate") else {"rule": rule}
     return _merged(named, own, *map(_of_part, _inner(part)))
 
 

@@ -41,7 +41,7 @@ def _lambda_lr(curves: list[Curve], rates: list[float], length: int) -> Draft | 
 
 def _lambda_decay(curves: list[Curve], rates: list[float], length: int) -> Draft | None:
     factor = as_lambda(curves[0], length, share_of=rates[0])
-    return factor and call(natives.PADDLE + "LambdaDecay", rates[0], factor)
+    return call(natives.PADDLE + "LambdaDecay", rates[0], factor) if factor else None
 
 
 def _garden_config(draft: Draft) -> str:
