@@ -12,6 +12,7 @@ from optlab.analysis.porting.targets import TARGETS, Target
 from optlab.analysis.porting.verdicts import Diff, Difference, told_apart
 from optlab.specs import building, registry
 from optlab.specs.checks import checked
+from optlab.specs.notes import collecting_notes
 from optlab.specs.overrides import Overrides
 from optlab.specs.parameters import Parameters
 from optlab.specs.request import RunOptions
@@ -61,16 +62,16 @@ def convert(
     target, given, shared = TARGETS[to.lower()], subject(spec), Overrides.of(overrides)
     run: dict[str, Any] = {"lr": lr, "steps": steps, **options}
     rates_only = checked("only", only, Only) is not None
-    if isinstance(given, Schedule) or (
-        isinstance(given, Source) and schedule is None and (rates_only or not has_optimizer(given, shared, run))
-    ):
+    with collecting_notes() as unread:
+        whole = schedule is not None or (not rates_only and has_optimizer(given, shared, run))
+    if isinstance(given, Schedule) or (isinstance(given, Source) and not whole):
         rates = building.schedule(given, overrides=shared, **run)
     else:
         optimizer = building.optimizer(given, schedule, shared, **run)
         if not rates_only:
             return _optimizer(optimizer, target)
         rates = replace(optimizer.schedule, notes=optimizer.notes)
-    return _schedule(replace(rates, run_length=steps or rates.run_length), target)
+    return _schedule(replace(rates, notes=(*rates.notes, *unread)), target)
 
 
 def _on_own_clock(source: Schedule, target: Target) -> tuple[Schedule, list[str]]:

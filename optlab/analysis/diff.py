@@ -11,6 +11,7 @@ from optlab.analysis.porting.verdicts import Diff, Difference
 from optlab.plots.overlays import overlay
 from optlab.specs import building
 from optlab.specs.checks import checked
+from optlab.specs.notes import collecting_notes
 from optlab.specs.overrides import NoLength, Overrides
 from optlab.specs.request import RunOptions
 from optlab.specs.sources import Source, Spec
@@ -40,26 +41,22 @@ def diff(
     """
     given, shared = [subject(a), subject(b)], Overrides.of(overrides)
     run: dict[str, Any] = {"lr": lr, "steps": steps, **options}
-    whole = [has_optimizer(each, shared, run) for each in given]
-    driver = schedule if isinstance(schedule, Schedule | None) else Source.of(schedule)
     rates_only = checked("only", only, Only) is not None
+    with collecting_notes() as unread:
+        whole = [not rates_only and has_optimizer(each, shared, run) for each in given]
+    driver = schedule if isinstance(schedule, Schedule | None) else Source.of(schedule)
     if driver is not None and rates_only:
         raise SpecError("--schedule gives both the same schedule, which leaves nothing for --only schedule. Keep one.")
-    if driver is not None or (all(whole) and not rates_only):
+    if driver is not None or all(whole):
         first, second = _optimizers(given, driver, shared, run)
         found = compare_optimizers(first, second, checked("sparse", sparse, bool), progress)
         return _noted(found, first.notes, second.notes)
     specs = [each if isinstance(each, Source | Schedule) else each.schedule for each in given]
     ours, theirs = overlay(specs, overrides=shared, **run).schedules
-    if steps:  # a schedule that came ready-made has not heard of it
-        ours, theirs = replace(ours, run_length=steps), replace(theirs, run_length=steps)
     found = compare_schedules(ours, theirs, progress)
-    if any(whole) and not rates_only:
-        lacking = "AB"[whole.index(False)]
-        found = replace(
-            found, notes=(f"no optimizer is read from {lacking}, so only the rates are compared", *found.notes)
-        )
-    return _noted(found, ours.notes, theirs.notes)
+    if any(whole) and not unread:
+        unread.append(f"{'AB'[whole.index(False)]} is no optimizer, so only the rates are compared")
+    return _noted(replace(found, notes=(*unread, *found.notes)), ours.notes, theirs.notes)
 
 
 def _optimizers(

@@ -69,6 +69,7 @@ def real_results(target, specs):
         return ask("tensorflow", "tensorflow_paddle", {"environment": "tensorflow", "cases": cases})
     if target == "paddle":
         return ask("paddle", "tensorflow_paddle", {"environment": "paddle", "cases": cases})
+    cases = [case | {"spec": case["spec"].replace("(params, ", "(")} for case in cases]  # the probe brings them
     question = {"framework": target, "environment": HOMES[target], "names": [], "cases": cases}
     return ask(HOMES[target], "optimizers", question, KERAS_BACKEND="jax")["results"]
 

@@ -26,6 +26,7 @@ SCHEDULES = {
     "keras.ExponentialDecay(0.1, 10, 0.5)": ALL,
     "optax.warmup_exponential_decay_schedule(0.01, 0.1, 7, 10, 0.5)": but("keras"),
     "keras.CosineDecayRestarts(0.1, 8, alpha=0.1)": but("garden"),
+    "keras.CosineDecayRestarts(0.1, 20, t_mul=0.83, m_mul=0.5)": but("garden"),
     "restarts(lr=0.1, warmup=4, period=14)": LAMBDAS,
     "keras.InverseTimeDecay(0.1, 10, 0.5)": but("garden"),
     "paddle.NoamDecay(64, 9)": but("keras"),

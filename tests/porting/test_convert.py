@@ -143,3 +143,14 @@ def test_each_group_gets_its_lambda():
 )
 def test_refusals(cli, arguments, message):
     assert message in cli("convert", *arguments, status=2).stderr
+
+
+def test_a_garden_config_keeps_its_average_and_its_exclusions():
+    spec = "garden.adamw(0.1, weight_decay_rate=0.1, exclude_from_weight_decay=['bias'], ema=garden.ema(0.9))"
+    config = yaml.safe_load(optlab.convert(spec, "garden").spec)
+    assert config["ema"] == {"average_decay": 0.9}
+    assert config["optimizer"]["adamw"] == {"weight_decay_rate": 0.1, "exclude_from_weight_decay": ["bias"]}
+
+
+def test_one_odd_step_is_not_smoothed_over():
+    assert optlab.convert("lambda n: 0.2 if n / 3 == 70_001 else 0.1", "torch", steps=300_000).exact

@@ -124,3 +124,8 @@ def test_too_long_a_run_is_refused():
 
 def test_a_formula_that_turns_late_still_parts_momentum_forms():
     assert optlab.diff(TORCH_SGD, KERAS_SGD, schedule="lambda n: lr if n < 40_000 else lr / 2").first_step == 40_000
+
+
+def test_an_optimizer_that_is_left_out_is_named():
+    config = {"learning_rate": {"type": "constant"}, "optimizer": {"type": "slide"}}
+    assert any("not its optimizer" in note for note in optlab.diff(config, config).notes)

@@ -63,7 +63,7 @@ class _Term(NDArrayOperatorsMixin):
         """In brackets, unless it binds at least this tightly."""
         if isinstance(value, _Term):
             return value.text if value.binds >= least else f"({value.text})"
-        number = tidy(float(value), 15)
+        number = float(value)
         if number == math.pi or not math.isfinite(number):
             text = "-" * (number < 0) + f"{self.module}.{'pi' if number == math.pi else abs(number)}"
         else:  # JAX counts in int32, which whole numbers would overflow
@@ -147,19 +147,19 @@ def _divided(curve: Curve, by: float) -> Curve:
     """The division is done on the curve's own numbers where it can be."""
     match curve:
         case Constant(value):
-            return Constant(value / by)
+            return Constant(tidy(value / by))
         case curves.Ramp(start, end) | curves.Decay(start, end):
-            return replace(curve, start=start / by, end=end / by)
+            return replace(curve, start=tidy(start / by), end=tidy(end / by))
         case Piecewise(_, values):
-            return replace(curve, values=tuple(value / by for value in values))
+            return replace(curve, values=tuple(tidy(value / by) for value in values))
         case Join(pieces):
             return replace(curve, pieces=tuple(_divided(piece, by) for piece in pieces))
         case curves.Shift(inner) | curves.Clamp(inner) | curves.Clock(inner) | curves.Stretch(inner):
             return replace(curve, curve=_divided(inner, by))
         case curves.Repeat(inner):
-            return replace(curve, curve=_divided(inner, by), floor=curve.floor / by)
+            return replace(curve, curve=_divided(inner, by), floor=tidy(curve.floor / by))
         case Combined(np.multiply, left, Constant(value)):
-            return left * (value / by)
+            return left * tidy(value / by)
         case Combined(np.add | np.maximum | np.minimum, left, right):
             return replace(curve, left=_divided(left, by), right=_divided(right, by))
     return curve if isinstance(curve, Undefined) else curve / by

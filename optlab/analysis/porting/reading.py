@@ -5,6 +5,7 @@ from typing import Any, Literal
 from optlab.specs import registry
 from optlab.specs.binding import located
 from optlab.specs.calls import Call
+from optlab.specs.notes import note
 from optlab.specs.overrides import Overrides
 from optlab.specs.recipes import read_recipe
 from optlab.specs.request import Request
@@ -24,11 +25,12 @@ def subject(spec: Spec | Schedule | Optimizer) -> Subject:
 def has_optimizer(given: Subject, overrides: Overrides, options: dict[str, Any]) -> bool:
     if not isinstance(given, Source):
         return not isinstance(given, Schedule)
-    known = {name: value for name, value in options.items() if name in Request.__annotations__}
+    request = Request.of("optimizer", Overrides(overrides.values), **options)
     try:
-        recipe = read_recipe(given, Request("optimizer", Overrides(overrides.values), **known))
-    except SpecError, TypeError:
-        return False  # building its schedule will say what is wrong, if that is at fault too
+        recipe = read_recipe(given, request)
+    except SpecError as error:  # building its schedule raises, if that is at fault too
+        note(f"only the schedule of {given.name} is taken, and not its optimizer: {error}")
+        return False
     if not recipe.typed or not isinstance(call := recipe.schedule, Call):
         return recipe.optimizer is not None
     with located(call.place):

@@ -9,7 +9,7 @@ import numpy as np
 
 from optlab.analysis.porting.drafts import OPTIMIZER, Code, Draft, tidy, written
 from optlab.analysis.porting.forms import forms_of
-from optlab.analysis.porting.rates import gap_over, parting_after, peak_of, telling_steps
+from optlab.analysis.porting.rates import gap_between, gap_over, parting_after, peak_of, telling_steps
 from optlab.analysis.porting.targets import Target
 from optlab.plots.overlays import Overlay
 from optlab.specs import building, registry
@@ -17,6 +17,8 @@ from optlab.specs.calls import leaves
 from optlab.specs.parameters import Role
 from optlab_schedules import Schedule, SpecError
 from optlab_schedules.schedule import values_at
+
+_CONFIRMED = 2**22  # up to this length a fit on the sample is confirmed at every step, while there is still a choice
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,7 @@ def _rank(source: Schedule, offer: Offer, target: Target, steps: Any, length: in
     with suppress(SpecError):
         built = building.schedule(written(draft))
         gap = gap_over(source.curve, built.curve, [steps]).largest
+        gap = gap or (gap_between(source.curve, built.curve, length).largest if length <= _CONFIRMED else 0.0)
         if gap:  # one bad step should not outweigh all the others
             even = np.floor(np.linspace(0, length - 1, 500))
             typical = np.mean(

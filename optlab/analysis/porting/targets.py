@@ -7,7 +7,7 @@ from typing import Any
 lazy import yaml
 
 from optlab.analysis.porting import natives
-from optlab.analysis.porting.drafts import OPTIMIZER, Code, Draft, call, tidy
+from optlab.analysis.porting.drafts import OPTIMIZER, Code, Draft, call, tidy, written
 from optlab.analysis.porting.forms import Form
 from optlab.analysis.porting.lambdas import as_lambda
 from optlab.specs import registry
@@ -31,7 +31,7 @@ class Target:
     chains: bool = False
     withheld: frozenset[str] = frozenset()
     """Arguments that optlab takes there, and the framework's own call does not."""
-    text: Callable[[Any], str] = lambda draft: draft.text if isinstance(draft, Code) else str(draft)
+    text: Callable[[Any], str] = written
 
 
 def _lambda_lr(curves: list[Curve], rates: list[float], length: int) -> Draft | None:
@@ -44,39 +44,37 @@ def _lambda_decay(curves: list[Curve], rates: list[float], length: int) -> Draft
     return call(natives.PADDLE + "LambdaDecay", rates[0], factor) if factor else None
 
 
+def _garden_sections(block: Draft) -> Iterator[tuple[str, dict[str, Any]]]:
+    """A call's own section of the config, and those of the calls in it."""
+    kind, keys = block.name.removeprefix("garden."), dict(block.keywords)
+    if is_optimizer := registry.resolve(block.name).kind == "optimizer":
+        rate = keys["learning_rate"]
+        keys["learning_rate"] = rate if isinstance(rate, Draft) else call("garden.constant", learning_rate=rate)
+    inner = [keys.pop(key) for key, value in list(keys.items()) if isinstance(value, Draft)]
+    keys = {key: tidy(value) if isinstance(value, float) else value for key, value in keys.items()}
+    if kind == "ema":
+        yield kind, keys
+    else:
+        section = "optimizer" if is_optimizer else "warmup" if kind.endswith("_warmup") else "learning_rate"
+        kind = kind.removesuffix("_warmup")
+        yield section, {"type": kind} | ({kind: keys} if keys else {})
+    for each in inner:
+        yield from _garden_sections(each)
+
+
 def _garden_config(draft: Draft) -> str:
-    """The sections of an `OptimizationConfig`."""
-    config: dict[str, Any] = {}
+    """What an `OptimizationConfig` takes."""
+    found = dict(_garden_sections(draft))
+    config = {name: found[name] for name in ("optimizer", "learning_rate", "warmup", "ema") if name in found}
+    return yaml.safe_dump(config, sort_keys=False).rstrip()
 
-    def plain(value: Any) -> Any:
-        return (
-            list(map(plain, value))
-            if isinstance(value, list | tuple)
-            else tidy(value)
-            if isinstance(value, float)
-            else value
-        )
 
-    def add(section: str, block: Draft) -> None:
-        kind, keys = block.name.removeprefix("garden.").removesuffix("_warmup"), dict(block.keywords)
-        inner, ema = keys.pop("learning_rate" if section == "optimizer" else "schedule", None), keys.pop("ema", None)
-        keys = {key: plain(value) for key, value in keys.items()}
-        config[section] = keys if section == "ema" else {"type": kind} | ({kind: keys} if keys else {})
-        if inner is not None:
-            add_any(inner if isinstance(inner, Draft) else call("garden.constant", learning_rate=inner))
-        if ema:
-            add("ema", ema.given(average_decay=ema.built().decay))
+def _jax_lambda(curves: list[Curve], rates: list[float], length: int) -> Code | None:
+    return as_lambda(curves[0], length, "jnp")
 
-    def add_any(block: Draft) -> None:
-        kind = registry.resolve(block.name).kind
-        add(
-            "optimizer" if kind == "optimizer" else "warmup" if block.name.endswith("_warmup") else "learning_rate",
-            block,
-        )
 
-    add_any(draft)
-    order = [section for section in ("optimizer", "learning_rate", "warmup", "ema") if section in config]
-    return yaml.safe_dump({section: config[section] for section in order}, sort_keys=False).rstrip()
+def _plain_lambda(curves: list[Curve], rates: list[float], length: int) -> Code | None:
+    return as_lambda(curves[0], length)
 
 
 _LOOP_CLIPS = frozenset({"clip_grad_norm_", "clip_grad_value_"})
@@ -85,9 +83,7 @@ TARGETS = {
     target.name: target
     for target in (
         Target("torch", "torch", natives.torch, _lambda_lr, wraps=True, withheld=_LOOP_CLIPS),
-        Target(
-            "optax", "optax", natives.optax, lambda c, _, n: as_lambda(c[0], n, "jnp"), counts_updates=True, chains=True
-        ),
+        Target("optax", "optax", natives.optax, _jax_lambda, counts_updates=True, chains=True),
         Target("keras", "keras", natives.keras, counts_updates=True),
         Target("paddle", "paddle", natives.paddle, _lambda_decay, withheld=frozenset({"rescale_grad"})),
         Target("transformers", "torch", natives.transformers, _lambda_lr, wraps=True, withheld=_LOOP_CLIPS),
@@ -99,6 +95,6 @@ TARGETS = {
             withheld=frozenset({"use_legacy_optimizer", "decay"}),
             text=_garden_config,
         ),
-        Target("optlab", "optlab", natives.own, lambda c, _, n: as_lambda(c[0], n), withheld=frozenset({"b1", "b2"})),
+        Target("optlab", "optlab", natives.own, _plain_lambda, withheld=frozenset({"b1", "b2"})),
     )
 }

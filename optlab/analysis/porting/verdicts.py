@@ -38,6 +38,8 @@ class Diff:
         if self.first_step is None:
             return "different, though not in the updates that were tried"
         begins = f"different from {unit} {self.first_step:,}"
+        if self.max_gap == float("inf"):
+            return f"{begins}, and in places only one of them is finite"
         if self.gradients:
             return f"{begins}, by up to {percent(self.max_gap)} of the update"
         if self.max_gap_step is None:
@@ -46,7 +48,7 @@ class Diff:
 
 
 def percent(share: float) -> str:
-    return "a number against none" if share == float("inf") else f"{100 * share:.3g}%" if share else "0"
+    return "not finite" if share == float("inf") else f"{100 * share:.3g}%" if share else "0"
 
 
 def told_apart(a: Any, b: Any) -> tuple[str, ...]:
