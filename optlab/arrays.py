@@ -47,10 +47,9 @@ def matmul(a: Array, b: Array) -> Array:
     """A matrix times a matrix or a vector, in each trial."""
     if hasattr(a, "matmul_by_trial") or hasattr(b, "matmul_by_trial"):
         return (a if hasattr(a, "matmul_by_trial") else b).matmul_by_trial(a, b)
-    if a.shape[-1] == 1:  # one matrix for all trials: a single product
-        return np.reshape(a[..., 0] @ np.reshape(b, (b.shape[0], -1)), (a.shape[0], *b.shape[1:]))
-    right = b if b.ndim == 3 else b[:, None]
-    stacks = (np.copy(np.moveaxis(x, -1, 0), order="C") for x in (a, right))
+    # A product for each trial: in one for all, BLAS would round a trial by how many there are.
+    stacks = [np.moveaxis(x, -1, 0) for x in (a, b if b.ndim == 3 else b[:, None])]
+    stacks = [x if x.shape[0] == 1 else np.copy(x, order="C") for x in stacks]
     product = np.copy(np.moveaxis(np.matmul(*stacks), 0, -1), order="C")
     return product if b.ndim == 3 else product[:, 0]
 

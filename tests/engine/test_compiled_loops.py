@@ -1,5 +1,6 @@
 """The compiled engine against the array engine. A recorder's bugs are silent, so this is where they are heard."""
 
+import math
 import subprocess
 import sys
 from dataclasses import dataclass, replace
@@ -9,11 +10,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import optlab
-from engine_cases import PROBLEMS, RULES, WRAPPED, assert_same, job, outcome
+from engine_cases import PROBLEMS, RULES, WRAPPED, assert_same, engine, job, outcome
 from optlab.arrays import matmul, norm, total, transpose
 from optlab.engine.compiled.graph import Unrecordable
 from optlab.engine.compiled.loops import CompiledEngine, Recorded
 from optlab.engine.loop import start_memory
+from optlab.engine.training import train
 from optlab.problems.problem import Problem
 from optlab.rules.rule import Rule, Slot
 from optlab.specs.swept import Swept
@@ -81,6 +83,18 @@ def test_a_trial_does_not_depend_on_its_neighbours():
 
     rates, betas = np.geomspace(0.1, 10, 40), np.linspace(0.5, 0.99, 40)  # chaotic, so any last bit would show
     assert_array_equal(final(rates[[7] * 200], betas[[7] * 200])[:, 0], final(rates, betas)[:, 7])
+
+
+@pytest.mark.parametrize("name", ["arrays", "compiled"])
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_matrix_products_round_alike_in_any_place_and_any_company(name, dtype):
+    def final(trials):
+        same = job(problem="logistic", trials=1, dtype=dtype, every=None)
+        with engine(name):
+            result = train(replace(same, seeds=np.zeros(trials, int)), work=1000)
+        return np.vstack([result.params, result.final_loss])
+
+    assert np.unique(np.hstack([final(1), final(5), final(77)]), axis=1).shape[1] == 1
 
 
 @dataclass(frozen=True)
@@ -152,6 +166,7 @@ def test_products_of_parameters():
         pytest.param(lambda w, g, state, step: w - g.clip(0, 1), id="method"),
         pytest.param(lambda w, g, state, step: w - g[..., ::-1], id="moves-trials"),
         pytest.param(lambda w, g, state, step: w if step.t > 1 else w - g, id="branch-on-t"),
+        pytest.param(lambda w, g, state, step: w - g / math.sqrt(step.t), id="math-module"),
         pytest.param(lambda w, g, state, step: np.subtract(w, g, out=g), id="in-place"),
     ],
 )

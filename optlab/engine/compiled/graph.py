@@ -6,7 +6,7 @@ Whatever is not modelled here raises Unrecordable, and the job then runs on arra
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -184,11 +184,10 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
             raise Unrecordable("indexing with an array")
         return self.rearranged(lambda positions: positions[index])
 
-    def __bool__(self) -> bool:
-        raise Unrecordable("a branch on an array")
+    def _unknown(self, *_: Any, **__: Any) -> NoReturn:
+        raise Unrecordable("a branch on an array, or a conversion of one")
 
-    def __array__(self, *_: Any, **__: Any) -> Any:
-        raise Unrecordable("a conversion to an array")
+    __bool__ = __float__ = __index__ = __len__ = __iter__ = __array__ = __setitem__ = _unknown
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(name) if name.startswith("_") else Unrecordable(f"the attribute {name}")

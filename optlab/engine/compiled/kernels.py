@@ -20,14 +20,14 @@ import numba
 import numpy as np
 import platformdirs
 
-from optlab.engine.compiled import intrinsics
+from optlab.engine.compiled import intrinsics, products
 from optlab.engine.compiled.syntax import VECTORISED, Lines, indented
 from optlab.files import replacing
 from optlab_schedules.errors import SpecError
 
-_NAMES = {name: getattr(intrinsics, name) for name in (*VECTORISED, "select", "aligned", "all_same", "added")} | {
-    "np": np
-}
+_NAMES = {name: getattr(intrinsics, name) for name in (*VECTORISED, "select", "aligned", "all_same", "added")}
+_NAMES |= {"np": np, **products.PRODUCTS}
+_CALLED = b"".join(Path(str(module.__file__)).read_bytes() for module in (intrinsics, products))
 _compiling = threading.Lock()
 
 
@@ -49,7 +49,7 @@ def _type(name: str) -> Any:
 
 @cache
 def _compile(source: str, types: tuple[str, ...]) -> Callable[..., None]:
-    digest = hashlib.sha256(f"{source}{types}".encode() + Path(intrinsics.__file__).read_bytes()).hexdigest()
+    digest = hashlib.sha256(f"{source}{types}".encode() + _CALLED).hexdigest()
     path = cache_folder() / f"kernel_{digest[:24]}.py"
     module = sys.modules[path.stem] = ModuleType(path.stem)  # Numba finds a cached kernel's globals by this name
     vars(module).update(_NAMES)

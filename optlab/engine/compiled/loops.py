@@ -16,6 +16,7 @@ from optlab.engine.draws import draws_for
 from optlab.engine.loop import LEAST_POWER, Job, Memory, Tick, advance
 
 MAX_TENSORS = 64
+MAX_LINES = 3000
 MAX_ROWS_PER_THREAD = 2048
 _NUMBERS_PER_BLOCK = 2**20
 _WORK_PER_BLOCK = 2**29
@@ -69,26 +70,27 @@ class Recorded:
         return self._powers[node]
 
 
-def _width(job: Job, recorded: Recorded, in_sweep: bool) -> int:
-    """How many trials go side by side. With one, the elements fill the lanes instead."""
-    if any(node.op == "matmul" for node in recorded.tape.nodes.values()):
-        # The same for a whole sweep, since BLAS rounds by the shape; and narrow enough to stay in the cache.
-        return 1 if job.trials == 1 and not in_sweep else 64 if job.problem.footprint <= 512 else 16
-    rows = sum(node.size for node in recorded.updates)
-    return 1 if job.trials <= 8 or rows > 2048 else 64
+def _width(job: Job) -> int:
+    """How many trials go side by side: few enough to stay in the cache. With one, elements fill the lanes instead."""
+    footprint = job.problem.footprint
+    if job.trials <= 4 or footprint > 2**15:
+        return 1
+    return 64 if footprint <= 512 else 32
 
 
 class CompiledEngine:
-    def __init__(self, job: Job, memory: Memory, threads: int | None, in_sweep: bool) -> None:
+    def __init__(self, job: Job, memory: Memory, threads: int | None) -> None:
         self.job, self.xp = job, array_module(job.device)
         self.recorded = recorded = Recorded(job, memory)
         target, self.placement = target_for(self.xp, threads), Placement(job.trials)
-        self.width = _width(job, recorded, in_sweep) if isinstance(target, Cores) else 1
+        self.width = _width(job) if isinstance(target, Cores) else 1
         seen = [value.node for value in recorded.seen.values()]
         self.writer = writer = LoopWriter(recorded.updates, seen, self.placement, target.syntax, self.width)
         if self.xp is not np and writer.used["b8"] + writer.used["b4"] > MAX_ROWS_PER_THREAD:
             raise Unrecordable("a problem too large for one thread")
         tile = [target.syntax.let("first", "int64", f"item * {self.width}"), *writer.tile()]
+        if len(tile) > MAX_LINES:
+            raise Unrecordable("a kernel that would take very long to compile")
         self.launch = target.compile(ARGUMENTS, writer.buffers(), tile)
         self._arrange(memory)
 

@@ -163,6 +163,9 @@ class LoopWriter:
         place = row + at * self.width if isinstance(at, int) else f"{row} + ({at}) * {self.width}"
         return f"{self._buffer(node)}[{place} + j]"
 
+    def _start(self, node: Node) -> tuple[str, str]:
+        return self._buffer(node), str(self.rows[node] * self.width)
+
     def _shared(self, node: Node) -> tuple[str, str]:
         """The array that holds a table which all trials share, and where this step's values begin in it."""
         if node not in self.offsets:
@@ -297,22 +300,17 @@ class LoopWriter:
         (rows, inner, columns), (a, b), syntax = node.data, node.args, self.syntax
         is_data = [self.placement.is_table(arg) and not arg.by_trial for arg in node.args]
         left, right = self._kept(a, f"r * {inner} + k", level), self._kept(b, f"k * {columns} + c", level)
-        if (
-            is_data == [True, False] and a.op != "literal" and isinstance(syntax, Numba)
-        ):  # one matrix for all trials: BLAS
-            (table, start), lanes = self._shared(a), columns * self.width
-            factors = f"{table}[{start} : {start} + {a.size}].reshape({rows}, {inner})", self._matrix(b, inner, lanes)
-            self._between[level].append(f"np.dot({', '.join(factors)}, {self._matrix(node, rows, lanes)})")
+        if not is_data[1] and a.op != "literal" and isinstance(syntax, Numba):
+            kind = "with_data" if is_data[0] and self.width > 1 else f"in_{self.width}"
+            places = [self._shared(n) if n is a and is_data[0] else self._start(n) for n in (a, b, node)]
+            matrices = ", ".join(f"{array}[{start}:]" for array, start in places)
+            self._between[level].append(f"product_{kind}({matrices}, {rows}, {inner}, {columns * self.width})")
             return
         total = self._cell(node, f"r * {columns} + c")
         products = syntax.loop("k", inner, self._each(columns, syntax.store(total, f"{total} + {left} * {right}"), "c"))
         self._between[level] += syntax.loop(
             "r", rows, [*self._each(columns, syntax.store(total, self._zero(node)), "c"), *products]
         )
-
-    def _matrix(self, node: Node, rows: int, columns: int) -> str:
-        start = self.rows[node] * self.width
-        return f"{self._buffer(node)}[{start} : {start + rows * columns}].reshape({rows}, {columns})"
 
     # The kernel.
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -11,7 +10,6 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-lazy import threadpoolctl
 
 from optlab.engine.compiled.syntax import Cuda, Lines, Numba, Syntax, indented
 lazy from optlab.engine.compiled.kernels import numba_kernel
@@ -33,17 +31,15 @@ class Cores:
         """A kernel that does `item` for each value of the variable `item`, after `setup` once in each thread."""
         body = [*setup, "for item in range(begin, end):", *indented(item)]
         kernel = numba_kernel({"begin": "int64", "end": "int64", **arguments}, body)
-        uses_blas = any("np.dot(" in line for line in item)
 
         def launch(items: int, *values: Any) -> None:
             threads = min(self.threads or os.process_cpu_count() or 1, items)
             # More shares than threads, so that a busy core does not hold up the rest.
             shares = pairwise(np.linspace(0, items, min(items, 8 * threads) + 1).astype(int).tolist())
-            with _blas().limit(limits=1) if uses_blas else nullcontext():
-                if threads <= 1:
-                    kernel(0, items, *values)
-                else:
-                    list(_pool(threads, os.getpid()).map(lambda share: kernel(*share, *values), shares))
+            if threads <= 1:
+                kernel(0, items, *values)
+            else:
+                list(_pool(threads, os.getpid()).map(lambda share: kernel(*share, *values), shares))
 
         return launch
 
@@ -52,11 +48,6 @@ class Cores:
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """One for each process, since a fork leaves the threads behind."""
     return ThreadPoolExecutor(threads)
-
-
-@cache
-def _blas() -> Any:
-    return threadpoolctl.ThreadpoolController()
 
 
 @dataclass(frozen=True)
