@@ -1,6 +1,7 @@
 """From a source to the schedule or the optimizer in it, each on its own."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,8 @@ from optlab.specs.binding import Binder, located
 from optlab.specs.calls import Argument, Call, Recipe
 from optlab.specs.checks import checked, fit, of_one_variable
 from optlab.specs.clocks import Timing
-from optlab.specs.notes import note
+from optlab.specs.notes import collecting_notes, note
+from optlab.specs.overrides import Overrides
 from optlab.specs.parameters import Rate, Role
 from optlab.specs.recipes import read_recipe
 from optlab.specs.request import Request
@@ -47,23 +49,38 @@ def recipe_of(source: Source, request: Request) -> Recipe:
 
 def schedule_of(source: Source, request: Request) -> Schedule:
     """The source's schedule, or else the rates that its optimizer applies."""
+    built = _schedule_of(source, request)
+    if request.lr is not None and _is_deaf(built, source, request):
+        note_idle_rate(built.name, request.lr)
+    return replace(built, name=source.name)
+
+
+def _schedule_of(source: Source, request: Request) -> Schedule:
     recipe = recipe_of(source, request)
     timing = Timing(request, recipe)
     binder = Binder(timing.in_ticks)
     if recipe.schedule is None and recipe.optimizer:
         optimizer = bind_optimizer(recipe, binder, source)
         note_default_rate(optimizer, binder)
-        built = optimizer.schedule
+        built = replace(optimizer.schedule, name=f"the schedule in {optimizer.name}")
     else:
         built = bind_schedule(recipe, binder, source)
-        if request.lr is not None and not binder.took_rate:
-            note_idle_rate(built.name, request.lr)
         if binder.groups > 1:
             others = (bind_schedule(recipe, replace(binder, group=i), source) for i in range(1, binder.groups))
             built = replace(built, groups=(built, *others))
+        if request.lr is not None and not binder.took_rate:
+            note_idle_rate(built.name, request.lr)
     if recipe.typed:
         timing.note_idle_options(built)
-    return replace(timing.convert(built), name=source.name)
+    return timing.convert(built)
+
+
+def _is_deaf(built: Schedule, source: Source, request: Request) -> bool:
+    """A schedule may be handed the rate and leave it unused. Only building it with another one tells."""
+    others = Overrides({k: v for k, v in request.overrides.values.items() if k not in ("lr", "schedule.lr")})
+    with collecting_notes(), suppress(SpecError):
+        return built == _schedule_of(source, replace(request, lr=2 * request.lr or 1.0, overrides=others))
+    return False
 
 
 def rerun(built: Schedule, request: Request) -> Schedule:

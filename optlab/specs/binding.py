@@ -1,4 +1,4 @@
-"""Binds a call to its dialect's signature: matches the arguments, checks them, and builds the value."""
+"""Binds a call to its dialect's signature: settles each argument's value, checks it, and builds the result."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from optlab.specs import registry
+from optlab.specs.arguments import invoke, is_groups, match_arguments, rate_in
 from optlab.specs.calls import Argument, Call, Kind, Unknown, leaves
 from optlab.specs.checks import Misfit, fit, misfit
 from optlab.specs.notes import NoRate, note
@@ -18,7 +19,7 @@ from optlab.specs.request import Request
 from optlab.specs.signatures import REQUIRED, Parameter
 from optlab.specs.swept import is_number
 from optlab_schedules import Schedule
-from optlab_schedules.errors import SpecError, brief, suggest
+from optlab_schedules.errors import SpecError
 from optlab_schedules.formulas import Formula
 lazy from optlab.groups import grouped
 
@@ -46,45 +47,6 @@ def gap(unknown: Unknown, label: str, place: str) -> list[str]:
     return gaps
 
 
-def match_arguments(call: Call, entry: Entry) -> dict[str, Argument]:
-    """The call's arguments by parameter name."""
-    known = entry.parameters
-    positions = [name for name, parameter in known.items() if parameter.positional]
-    given, arguments = {}, list(call.arguments)
-    for name in positions:
-        if name.startswith("*"):
-            given[name], arguments = Argument([argument.value for argument in arguments], call.place), []
-        elif arguments:
-            given[name] = arguments.pop(0)
-    if arguments:
-        raise SpecError(
-            f"{entry.name} takes {len(positions)} arguments by position ({', '.join(positions)}). Name the rest."
-        )
-    spellings = {
-        spelling: name for name, p in known.items() for spelling in (name, *p.aliases) if not p.has(Role.REQUEST)
-    }
-    for keyword, argument in call.keywords.items():
-        name = spellings.get(keyword, keyword if "**" in known else "")
-        if not name:
-            hint = _suggest_keyword(keyword, [n for n in spellings if n in known])
-            raise SpecError(
-                f"{entry.name} has no argument {brief(argument.label or keyword)}. {hint}", place=argument.place
-            )
-        if name in given:
-            raise SpecError(f"{name} is given twice. Keep one.", place=argument.place)
-        if name != keyword:
-            note(f"{keyword} is read as {name}")
-        given[name] = argument
-    return given
-
-
-def _suggest_keyword(keyword: str, names: list[str]) -> str:
-    for synonyms in ({"lr", "learning_rate"}, {"eps", "epsilon"}, {"betas", "b1", "beta1", "beta_1"}):
-        if keyword in synonyms and (there := synonyms & set(names)):
-            return f"Did you mean {min(there)}?"
-    return suggest(keyword, names)
-
-
 @dataclass
 class Binder:
     """Binds one spec, for one parameter group, and remembers what became of the rates on the way."""
@@ -101,10 +63,12 @@ class Binder:
     overrules_rate: bool = False
     """The framework defines that this schedule's own rate wins."""
     rates_seen: list[Any] = field(default_factory=list)
+    framework: str | None = None
+    """That of the first call bound, which is the outermost."""
 
     def bind(self, call: Call, kind: Kind | None = None, *, outermost: bool = False) -> Any:
         with located(call.place):
-            entry = registry.resolve(call.name, kind)
+            entry = self._entry(call.name, kind)
             given = match_arguments(call, entry)
             if outermost:
                 given |= self._overridden(entry, given)
@@ -113,6 +77,15 @@ class Binder:
                 if (marker := parameter.mark(Parameters)) and name in given and is_groups(given[name].value):
                     return grouped(self, call, entry, given, name, marker, value)
             return value
+
+    def _entry(self, name: str, kind: Kind | None) -> Entry:
+        """Inside a framework's call, a name that several share is that framework's."""
+        if self.framework is None:
+            entry = registry.resolve(name, kind)
+            self.framework = entry.framework
+            return entry
+        at_home = [entry for entry in registry.find(name, kind) if entry.framework == self.framework]
+        return at_home[0] if at_home else registry.resolve(name, kind)
 
     def _overridden(self, entry: Entry, given: dict[str, Argument]) -> dict[str, Argument]:
         overrides, found = self.request.overrides, {}
@@ -138,7 +111,7 @@ class Binder:
             raise gaps[0] if len(gaps) == 1 else Gaps(text for error in gaps for text in error.gaps)
         try:
             with np.errstate(all="ignore"):
-                built = _call(entry, values)
+                built = invoke(entry, values)
         except SpecError as error:
             if (argument := given.get(error.argument)) and not error.place:
                 error.place = argument.place
@@ -171,6 +144,10 @@ class Binder:
             argument = self._own_rate(argument)
         elif parameter.has(Role.RUN_LENGTH) and argument is None and self.request.steps is not None:
             argument = Argument(self.request.steps)
+        elif (
+            name == "steps_per_epoch" and argument and isinstance(argument.value, Unknown) and self.request.binds(name)
+        ):
+            argument = replace(argument, value=self.request.lookup(name))  # for `len(loader)`
         if argument is not None:
             with located(argument.place):
                 return self._checked(parameter, argument)
@@ -283,7 +260,7 @@ class Binder:
         """Each group's rate, from an optimizer's call whose other arguments need not be known; and if it is written."""
         if not isinstance(optimizer, Call):
             return [], False
-        rate, default = _rate_in(optimizer)
+        rate, default = rate_in(optimizer)
         if self._replaces(rate):
             rate = Argument(self.request.lr)
         shared = rate.value if rate else default
@@ -299,29 +276,3 @@ class Binder:
             source = replace(rate or Argument(None, optimizer.place), value=rates if len(rates) > 1 else rates[0])
             fitted = self._checked(as_rate, source)
         return list(leaves(fitted)), bool(rate) or any("lr" in group for group in groups)
-
-
-def _rate_in(optimizer: Call) -> tuple[Argument | None, Any]:
-    """The argument that is its rate, if that is written, and the default. A shared name is taken for torch's."""
-    for keyword in ("lr", "learning_rate"):
-        if keyword in optimizer.keywords:
-            return optimizer.keywords[keyword], None
-    found = registry.find(optimizer.name, "optimizer")
-    for entry in (entry for entry in found if entry.framework == "torch" or len(found) == 1):
-        for name, parameter in entry.parameters.items():
-            if parameter.has(Role.OPTIMIZER_RATE):
-                default = None if parameter.default is REQUIRED else parameter.default
-                return match_arguments(optimizer, entry).get(name), default
-    return None, None
-
-
-def is_groups(value: Any) -> bool:
-    return isinstance(value, list | tuple) and bool(value) and all(isinstance(item, Mapping) for item in value)
-
-
-def _call(entry: Entry, values: dict[str, Any]) -> Any:
-    if not any(name.startswith("*") for name in values):
-        return entry.function(**values)
-    positional = [name for name in values if name in entry.parameters and entry.parameters[name].positional]
-    *fixed, rest = (values[name] for name in positional)
-    return entry.function(*fixed, *rest, **{name: value for name, value in values.items() if name not in positional})

@@ -1,5 +1,6 @@
 """Holds a value to an annotation, and says what was wanted if it does not fit."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Union, get_args, get_origin
 
@@ -106,7 +107,7 @@ def wanted(annotation: Any, marks: tuple[Any, ...] = ()) -> str:
 def misfit(label: str, value: Any, annotation: Any, marks: tuple[Any, ...] = ()) -> str:
     shown = getattr(value, "name", "") or brief(repr(list(value) if isinstance(value, tuple) else value))
     message = f"{label} is {shown}, but must be {wanted(annotation, marks)}."
-    if isinstance(value, str) and "number" in message:
+    if isinstance(value, str) and "number" in message and re.fullmatch(r"[-+.\d_e]+", value.strip()):
         return message + " Write a number without quotes."
     if is_number(value) and MAX_STEP < abs(value) < np.inf and "whole" in message:
         return message + " The limit is 2**53."

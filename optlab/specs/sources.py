@@ -17,6 +17,7 @@ from optlab_schedules.errors import SpecError, brief
 MAX_FILE_BYTES = 2**21
 _LOOKS_LIKE_A_FILE = re.compile(r"[^()\n]*\.(ya?ml|json|toml|keras|py|txt)|[\w.~-]*/[\w./ -]*", re.IGNORECASE)
 _FILE_AND_PICK = re.compile(r"(.*\.(?:py|ya?ml|json|toml)):([\w.]+)", re.IGNORECASE)
+_PASTED_LINE = re.compile(r"(?:return +|[\w.]+ *= *)?((?!dict\b)(?:[\w.]+\(|lambda ).*?)[,;]?")
 _held: ContextVar[dict[Path, bytes] | None] = ContextVar("held", default=None)
 
 type Spec = str | os.PathLike[str] | Mapping[str, Any] | Source
@@ -48,7 +49,8 @@ class Source:
         # A file that happens to be called `adam` does not change what `adam` means.
         exists = not file.isidentifier() and os.path.exists(file)  # noqa: PTH110 - false for any text, however odd
         if isinstance(spec, str) and not exists and not _LOOKS_LIKE_A_FILE.fullmatch(file[:4096]):
-            return Source(" ".join(spec.split()), spec)
+            text = line[1] if (line := _PASTED_LINE.fullmatch(spec.strip())) else spec
+            return Source(" ".join(text.split()), text)
         return Source(name, read_file(Path(file)), Path(file), pick)
 
     @property

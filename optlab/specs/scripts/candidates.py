@@ -3,13 +3,11 @@
 import ast
 import re
 from collections import Counter
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 from optlab.specs.calls import Call, Recipe, Unknown, leaves
-from optlab.specs.notes import collecting_notes, note
-from optlab.specs.overrides import Gaps, Overrides
+from optlab.specs.notes import note
 from optlab.specs.request import Request
 from optlab.specs.scripts import entries, syntax, watching
 from optlab.specs.scripts.library import argument
@@ -21,45 +19,6 @@ from optlab.specs.sources import Source
 from optlab_schedules.errors import SpecError, suggest
 from optlab_schedules.formulas import Formula
 lazy from optlab.configs.stacks import read_call
-
-
-def read_script(source: Source, request: Request) -> Recipe:
-    """What a training script does to the rate, with its defaults and the request's overrides."""
-    assert isinstance(source.content, bytes | str)
-    file = source.file or "the script"
-    try:
-        tree = syntax.parse(source.content, file)
-        recipe, taken = _read(source, request, tree)
-        if request.kind == "schedule" and not request.optimizer_rate_is:
-            _note_idle_overrides(source, request, tree, recipe, taken)
-        return recipe
-    except SpecError as error:
-        error.place = error.place or ("" if isinstance(error, Gaps) else file)
-        raise
-    except RecursionError, MemoryError:
-        raise SpecError(f"this script is nested too deeply to read. {GIVE_THE_CALL}", place=file) from None
-
-
-def _read(source: Source, request: Request, tree: ast.Module) -> tuple[Recipe, set[str]]:
-    """The recipe, and the overrides that have replaced something in the script."""
-    reading = Reading(source, request, tree, {})
-    if lengths := reading.loader_lengths():  # which loader trains is only known at the end
-        reading = Reading(source, request, tree, lengths)
-    return reading.recipe(), reading.script.replaced
-
-
-def _note_idle_overrides(source: Source, request: Request, tree: ast.Module, recipe: Recipe, taken: set[str]) -> None:
-    """An override can reach a variable that has no bearing on the rate. Reading the script without it tells."""
-    calls = [call for call in (recipe.schedule, recipe.optimizer) if isinstance(call, Call)]
-    inner = [value for call in calls for value in values_in(call) if isinstance(value, Call)]
-    used = {name for call in calls + inner for a in (*call.arguments, *call.keywords.values()) for name in a.uses}
-    keywords = {name for call in calls if (entry := watching.entry_of(call.name)) for name in entry.parameters}
-    for key in sorted(key for key in taken if key.removeprefix("schedule.") not in used | keywords):
-        others = Overrides({name: value for name, value in request.overrides.values.items() if name != key})
-        with collecting_notes():
-            without = optional(partial(_read, source, replace(request, overrides=others), tree))
-        if without and without[0] == recipe:
-            note(f"setting {key} changes nothing in this script's schedule")
 
 
 class Reading:

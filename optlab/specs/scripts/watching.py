@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from optlab.specs import registry
-from optlab.specs.binding import is_groups, match_arguments
-from optlab.specs.calls import Argument, Call, Unknown, leaves
+from optlab.specs.arguments import is_groups, match_arguments
+from optlab.specs.calls import Argument, Call, Kind, Unknown, leaves
 from optlab.specs.operations import Vector, is_symbolic, operate
 from optlab.specs.parameters import Role as Mark
 from optlab.specs.reader import merged_unknown
@@ -44,12 +44,15 @@ def entry_of(name: str) -> registry.Entry | None:
         _FROM_A_FRAMEWORK.search(name) or (("." not in name and _SCHEDULER.search(name)) or _OPTIMIZER.search(name))
     ):
         return None
+    likely: Kind | None = "schedule" if _SCHEDULER.search(name) else None  # so that no optimizer is imported in vain
     if "." not in name:
-        found = [e for e in registry.find(name) if e.framework not in (registry.OWN, registry.PROBLEMS, "garden")]
+        found = [
+            e for e in registry.find(name, likely) if e.framework not in (registry.OWN, registry.PROBLEMS, "garden")
+        ]
         found = [entry for entry in found if entry.framework in ("torch", "transformers")] or found
     else:
         is_known = any(re.match(rf"({prefix})\.", name) for prefix in registry.FRAMEWORKS.values())
-        found = registry.find(name) if is_known else []
+        found = registry.find(name, likely) if is_known else []
     return found[0] if len(found) == 1 else None
 
 
@@ -126,7 +129,7 @@ def frozen(script: Expressions, given: Call) -> Call:
 def _give_groups(script: Expressions, optimizer: Thing, given: Call) -> None:
     rate = next((given.keywords[name] for name in _RATES if name in given.keywords), None)
     is_written = bool(rate or given.arguments[1:] or "**" in given.keywords)
-    if (entry := entry_of(given.name)) and "**" not in given.keywords:
+    if not rate and "**" not in given.keywords and (entry := entry_of(given.name)):
         for name, parameter in entry.parameters.items():
             if parameter.has(Mark.OPTIMIZER_RATE):
                 default = None if parameter.default is REQUIRED else Argument(parameter.default)
@@ -342,6 +345,8 @@ def unseen(script: Expressions, function: Any, given: Call, node: ast.Call) -> A
     name, text, things = given.name, script.text(node), held(given)
     owner, last = resolved(getattr(function, "owner", None)), name.rpartition(".")[2]
     is_library = bool(getattr(function, "path", "")) and not is_optimizer(owner) and not getattr(owner, "role", "")
+    if is_library and re.fullmatch(r"torch\.optim\.[A-Z]\w+", name):  # told without importing their dialect
+        return made(script, "optimizer", given)
     if is_library and (entry := entry_of(name)):
         roles: dict[str | None, Role] = {"optimizer": "optimizer", "schedule": "scheduler"}
         return made(script, roles.get(entry.kind, ""), replace(given, name=name if "." in name else entry.name))

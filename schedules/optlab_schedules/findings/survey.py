@@ -50,7 +50,8 @@ class Survey:
         knots = np.array([*islice(self.curve.knots(stop), SAMPLES), self.schedule.warmup], float)
         spreads = np.linspace(start, stop - 1, SAMPLES), start - 1 + np.geomspace(1, stop - start, SAMPLES)
         n = np.sort(np.floor(np.concat([*spreads, np.add.outer(knots, np.arange(-2, 3)).ravel()])))
-        return n[(n >= start) & (n < stop) & (np.diff(n, prepend=-1) > 0)]
+        n = n[(n >= start) & (n < stop)]
+        return n[np.diff(n, prepend=-1) > 0]
 
     def at(self, step: float) -> float:
         return float(values_at(self.curve, max(step, 0)))
