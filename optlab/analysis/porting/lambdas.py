@@ -128,6 +128,22 @@ class _Cases(Curve):
         return np.where(n < self.begins[cut], early(n), late(n))
 
 
+class _Restarts(curves.Repeat):
+    """Finds the cycle from a little past the step, so that float32 cannot put a restart one step late."""
+
+    def locate(self, n: Array) -> tuple[Array, Array]:
+        whole = not (self.period % 1 or self.growth % 1)
+        if whole and self.growth == 1:
+            return n // self.period, n % self.period
+        periods = (n + (0.25 if whole else 1e-4)) / self.period
+        cycle = np.floor(periods if self.growth == 1 else np.log1p(periods * (self.growth - 1)) / np.log(self.growth))
+        position = np.maximum(n - self.start_of(cycle), 0)
+        return cycle, position if self.growth == 1 else position / np.power(self.growth, cycle)
+
+    def __call__(self, n: Array) -> Array:
+        return self.curve(self.locate(n)[1]) if self.scale == 1 else super().__call__(n)
+
+
 def _plain(curve: Curve) -> Curve:
     if isinstance(curve, Piecewise):
         return _Cases(tuple(map(Constant, curve.values)), (0, *curve.boundaries))
@@ -140,7 +156,7 @@ def _plain(curve: Curve) -> Curve:
     if not is_dataclass(curve):
         return curve
     inner = {f.name: _plain(part) for f in fields(curve) if isinstance(part := getattr(curve, f.name), Curve)}
-    return replace(curve, **inner)
+    return _Restarts(**vars(curve) | inner) if isinstance(curve, curves.Repeat) else replace(curve, **inner)
 
 
 def _divided(curve: Curve, by: float) -> Curve:
