@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from optlab.analysis.matching.causes import Cause, Explanation, explain
 from optlab.analysis.matching.expectation import Expectation, expect
-from optlab.analysis.matching.following import Following, allowances, follow, rates_at
+from optlab.analysis.matching.following import OFFSETS, Following, allowances, follow, rates_at
 from optlab.analysis.matching.tolerance import gaps, misfits
 from optlab.logs import Log, read_log
 from optlab.specs import building
@@ -152,7 +152,7 @@ def _compare(expectation: Expectation, log: Log) -> Matched:
         notes.append(f"the spec has no rate, so lr={expectation.lr:g} is taken from the log")
     if found.misfit <= 1:
         return _matched(log, schedule.name, expectation.lr, schedule, found, notes)
-    cause = explanations[0].cause if explanations else _unexplained(log, found)
+    cause = explanations[0].cause if explanations else _unexplained(log, schedule, found)
     notes += _other_causes(explanations)
     offset = explanations[0].offset if explanations else None
     error = _share(log, found.rates)
@@ -165,11 +165,13 @@ def _other_causes(explanations: list[Explanation]) -> list[str]:
     return [f"{other.cause.kind} fits as well: {other.cause.message.partition('. ')[0]}" for other in explanations[1:]]
 
 
-def _unexplained(log: Log, found: Following) -> Cause:
-    row = int(np.argmax(misfits(log, found.rates) > 1))
+def _unexplained(log: Log, schedule: Schedule, found: Following) -> Cause:
+    """The log leaves the curve where the logging offset that holds longest fails."""
+    readings = [*(rates_at(schedule.curve, log.steps + offset) for offset in OFFSETS), found.rates]
+    row, rates = max(((int(np.argmax(misfits(log, each) > 1)), each) for each in readings), key=lambda pair: pair[0])
     message = (
         f"the log leaves the curve at {log.unit} {log.steps[row]:.0f}, with {log.rates[row]:.4g} where the spec has "
-        f"{found.rates[row]:.4g}, and no wrong clock, restart, scale or shift explains it. "
+        f"{rates[row]:.4g}, and no wrong clock, restart, scale or shift explains it. "
     )
     if len(log) > 1 and log.rates.min() == log.rates.max():
         message += "The rate never moves: see that scheduler.step() is called, on the optimizer that is logged."

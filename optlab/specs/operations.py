@@ -152,7 +152,7 @@ def _range(*bounds: Any) -> list[int]:
 
 def _array(value: Any, dtype: Any = None, **_: Any) -> Any:
     whole = re.search(r"int|long", str(getattr(dtype, "text", dtype)))
-    converted = partial(_whole, np.trunc) if whole else lambda item: item
+    converted: Callable[[Any], Any] = partial(_whole, np.trunc) if whole else lambda item: item
     return Vector(map(converted, value)) if isinstance(value, list | tuple) else converted(value)
 
 

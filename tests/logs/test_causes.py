@@ -170,3 +170,16 @@ def test_a_config_that_counts_epochs(tmp_path, t_max, tick, kind, epoch_column):
     )
     cause = optlab.match(config, log).cause
     assert (cause and cause.kind) == kind
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+def test_the_row_at_a_checkpoint_was_logged_by_the_old_run(offset):
+    steps = STEPS - offset
+    cause = optlab.match(SPEC, (steps, cosine(np.where(STEPS > 700, STEPS - 700, STEPS))), lr=1e-3).cause
+    assert (cause.kind, cause.details["restart_at"]) == ("restarted_on_resume", 700)
+
+
+@pytest.mark.parametrize("offset", [0, -1, 1])
+def test_an_unexplained_log_is_faulted_where_it_leaves_the_curve(offset):
+    rates = np.where(STEPS == 500, 1e-5, cosine(STEPS + offset))
+    assert optlab.match(SPEC, (STEPS, rates), lr=1e-3).cause.details == {"first_step": 500}

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
@@ -162,9 +163,9 @@ def per_epoch(inquiry: Inquiry) -> Iterator[Explanation]:
 
 def _restarted(inquiry: Inquiry) -> Iterator[Explanation]:
     steps = inquiry.log.steps
-    for carried in (False, True):
-        reading = _resuming(inquiry.expected.horizon if carried else None, carried)
-        for offset in OFFSETS:
+    for carried, offset in product((False, True), OFFSETS):
+        for after_step in (False, True)[: 1 + (offset >= 0)]:
+            reading = _resuming(inquiry.expected.horizon if carried else None, carried, after_step)
             starts = _restarts(inquiry, reading, offset)
             # A log that begins at the start, and is behind from there, was not resumed.
             if not starts or starts[0] <= steps[0] <= 2 * (steps[1] - steps[0]):
@@ -178,8 +179,11 @@ def _restarted(inquiry: Inquiry) -> Iterator[Explanation]:
             yield inquiry.explanation(cause, reading, starts, offset)
 
 
-def _resuming(horizon: int | None, carried: bool) -> Reading:
-    """With `carried` the optimizer was restored, and a scheduler that edits its rate goes on from there."""
+def _resuming(horizon: int | None, carried: bool, after_step: bool) -> Reading:
+    """With `carried` the optimizer was restored, and a scheduler that edits its rate goes on from there.
+
+    With `after_step` the log shows the next update's rate, so its row at the checkpoint is still the old run's.
+    """
 
     def reading(curve: Curve, n: Array, starts: list[Any]) -> Array:
         rates, began, height = rates_at(curve, n), 0, 1.0
@@ -188,7 +192,8 @@ def _resuming(horizon: int | None, carried: bool) -> Reading:
             with np.errstate(all="ignore"):
                 if carried:
                     height = height * (rates_at(curve, start - began) - floor) / (rates_at(curve, 0) - floor)
-                rates, began = np.where(n >= start, floor + height * (rates_at(curve, n - start) - floor), rates), start
+                anew = floor + height * (rates_at(curve, n - start) - floor)
+                rates, began = np.where(n >= start + after_step, anew, rates), start
         return rates
 
     return reading
