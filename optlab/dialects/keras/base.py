@@ -10,10 +10,20 @@ from optlab.rules.clipping import ClipNorm, ClipValue, Scale
 from optlab.rules.decay import decoupled
 from optlab.rules.rule import Rule, Transform
 from optlab.specs.notes import NoEffect, note
-from optlab.specs.parameters import Alias, Count, Default, Fraction, Ignored, LearningRate, NonNegative, Positive
+from optlab.specs.parameters import (
+    Alias,
+    Count,
+    Default,
+    FloatOnly,
+    Fraction,
+    Ignored,
+    LearningRate,
+    NonNegative,
+    Positive,
+)
 from optlab_schedules import Schedule, SpecError
 
-type KerasRate = Annotated[LearningRate, Alias("lr")]
+type KerasRate = Annotated[LearningRate, Alias("lr"), FloatOnly("Keras 3")]
 type Decay = NonNegative | None
 
 

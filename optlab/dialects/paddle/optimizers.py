@@ -17,6 +17,7 @@ from optlab.rules.sgd import SGD
 from optlab.rules.trust import Lamb
 from optlab.specs.parameters import (
     Beta,
+    FloatOnly,
     Fraction,
     Ignored,
     LearningRate,
@@ -36,6 +37,7 @@ def _groups(*keys: str) -> Parameters:
     return Parameters(rate_multiplies=True, keys=("learning_rate", "grad_clip", *keys))
 
 
+type PaddleRate = Annotated[LearningRate, FloatOnly("Paddle")]
 type SGDGroups = Annotated[Any, _groups("weight_decay")]
 type MomentumGroups = Annotated[Any, _groups("weight_decay", "momentum", "use_nesterov", "rescale_grad")]
 type RMSPropGroups = Annotated[Any, _groups("weight_decay", "rho", "epsilon", "momentum", "centered")]
@@ -116,7 +118,7 @@ def _paddle(
 
 @dialect(PATH + "SGD")
 def sgd(
-    learning_rate: LearningRate = 0.001,
+    learning_rate: PaddleRate = 0.001,
     parameters: SGDGroups = None,
     weight_decay: Decay = None,
     grad_clip: Transform | None = None,
@@ -129,7 +131,7 @@ def sgd(
 
 @dialect(PATH + "Momentum")
 def momentum(
-    learning_rate: LearningRate = 0.001,
+    learning_rate: PaddleRate = 0.001,
     momentum: NonNegative = 0.9,
     parameters: MomentumGroups = None,
     use_nesterov: bool = False,
@@ -140,7 +142,7 @@ def momentum(
     use_multi_tensor: Ignored = False,
     name: Ignored = None,
 ) -> Optimizer:
-    """The rate stays outside the buffer, as in torch. `rescale_grad` is applied as documented; the CPU kernel skips it."""
+    """The rate stays outside the buffer, as in torch. `rescale_grad` is as documented; the CPU kernel skips it."""
     rule = SGD(momentum, use_nesterov)
     built = _paddle(rule, learning_rate, {"buffer": "velocity"}, weight_decay, grad_clip, "zero", multi_precision)
     return built if rescale_grad == 1 else replace(built, before=(*built.before, Scale(rescale_grad)))
@@ -148,7 +150,7 @@ def momentum(
 
 @dialect(PATH + "RMSProp")
 def rmsprop(
-    learning_rate: LearningRate,
+    learning_rate: PaddleRate,
     rho: Fraction = 0.95,
     epsilon: NonNegative = 1e-6,
     momentum: NonNegative = 0.0,
@@ -168,7 +170,7 @@ def rmsprop(
 
 @dialect(PATH + "Adam")
 def adam(
-    learning_rate: LearningRate = 0.001,
+    learning_rate: PaddleRate = 0.001,
     beta1: Beta = 0.9,
     beta2: Beta = 0.999,
     epsilon: NonNegative = 1e-8,
@@ -190,7 +192,7 @@ def adam(
 
 @dialect(PATH + "AdamW")
 def adamw(
-    learning_rate: LearningRate = 0.001,
+    learning_rate: PaddleRate = 0.001,
     beta1: Beta = 0.9,
     beta2: Beta = 0.999,
     epsilon: NonNegative = 1e-8,
@@ -214,7 +216,7 @@ def adamw(
 
 @dialect(PATH + "Adamax")
 def adamax(
-    learning_rate: LearningRate = 0.001,
+    learning_rate: PaddleRate = 0.001,
     beta1: Beta = 0.9,
     beta2: Beta = 0.999,
     epsilon: NonNegative = 1e-8,
@@ -230,7 +232,7 @@ def adamax(
 
 @dialect(PATH + "Adagrad")
 def adagrad(
-    learning_rate: LearningRate,
+    learning_rate: PaddleRate,
     epsilon: NonNegative = 1e-6,
     parameters: AdagradGroups = None,
     weight_decay: Decay = None,
@@ -245,7 +247,7 @@ def adagrad(
 
 @dialect(PATH + "Adadelta")
 def adadelta(
-    learning_rate: LearningRate = 0.001,
+    learning_rate: PaddleRate = 0.001,
     epsilon: NonNegative = 1e-6,
     rho: Fraction = 0.95,
     parameters: AdadeltaGroups = None,
@@ -260,7 +262,7 @@ def adadelta(
 
 @dialect(PATH + "Lamb")
 def lamb(
-    learning_rate: LearningRate = 0.001,
+    learning_rate: PaddleRate = 0.001,
     lamb_weight_decay: NonNegative = 0.01,
     beta1: Beta = 0.9,
     beta2: Beta = 0.999,
