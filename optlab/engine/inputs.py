@@ -105,8 +105,15 @@ def as_shaped(value: Any, like: Array, what: str) -> Array:
     return array
 
 
+def by_rows(g: Any) -> Any:
+    """A sparse tensor of torch's as a SparseGrad; or made dense, if it lists single elements. All else as it is."""
+    if getattr(g, "is_sparse", False) is not True:
+        return g
+    return g.to_dense() if g.sparse_dim() > 1 else SparseGrad(g._indices()[0], g._values())
+
+
 def as_gradient(g: Any, w: Array, key: str | int) -> Array | SparseGrad | None:
-    what = f"the gradient of parameter {key}"
+    g, what = by_rows(g), f"the gradient of parameter {key}"
     if not isinstance(g, SparseGrad):
         return None if g is None else as_shaped(g, w, what)
     indices = as_numbers(to_host(shared(g.indices, what)), np.empty(0), f"the indices of {what}")

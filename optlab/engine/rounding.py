@@ -26,8 +26,9 @@ def dtype_named(name: str) -> np.dtype[Any]:
 
 def with_types(optimizer: Optimizer, state_dtype: str | None = None, compute_dtype: str | None = None) -> Optimizer:
     """The optimizer with its slots kept, and its arithmetic done, in these types. None leaves either as it is."""
-    given: dict[str, Any] = {"state": state_dtype, "compute": compute_dtype}
-    if not (types := {role: dtype_named(str(name)).name for role, name in given.items() if name is not None}):
+    given = {"state": state_dtype, "compute": compute_dtype}
+    types: dict[str, Any] = {role: dtype_named(str(name)).name for role, name in given.items() if name is not None}
+    if not types:
         return optimizer
     latest = optimizer.latest
     return replace(

@@ -1,5 +1,6 @@
 """Updates many small tensors of one shape at once, side by side on the trial axis."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import batched
@@ -16,12 +17,13 @@ _STACK_SIZE = 2**14  # its temporaries stay in the cache
 
 def stacks(tensors: Sequence[Tensor]) -> Iterator[Sequence[Tensor]]:
     """All the tensors, in sets that get the same update. One that has too few like it is a set of its own."""
-    alike: dict[Any, list[Tensor]] = {}
-    for at, tensor in enumerate(tensors):
+    alike: dict[Any, list[Tensor]] = defaultdict(list)
+    for tensor in tensors:
         w, g = tensor.w, tensor.g
-        small = isinstance(g, np.ndarray) and 0 < w.size * _FEWEST <= _STACK_SIZE
-        kind = (id(tensor.optimizer), tensor.step.t, w.shape, w.dtype, g.dtype) if small else at
-        alike.setdefault(kind, []).append(tensor)
+        if isinstance(g, np.ndarray) and 0 < w.size * _FEWEST <= _STACK_SIZE:
+            alike[id(tensor.optimizer), tensor.step.t, w.shape, w.dtype, g.dtype].append(tensor)
+        else:
+            alike[id(tensor)].append(tensor)  # keeps its place, and so the order of sums across tensors
     for same in alike.values():
         yield from batched(same, _STACK_SIZE // same[0].w.size if len(same) >= _FEWEST else 1, strict=False)
 

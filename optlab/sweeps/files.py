@@ -79,6 +79,8 @@ def _spec(entry: Config, folder: Path) -> Source:
     text = entry.data
     if not isinstance(text, str) or not text.strip() or text.count("(") != text.count(")"):
         raise entry.error("must be a name, a call, a lambda or a path, as one piece of text. Put it in quotes.")
+    if text == "-":
+        raise entry.error("cannot be standard input. Write a name, a call or a path.")
     with located(entry.place):
         if not text.isidentifier() and os.path.isfile(folder / text.partition(":")[0]):  # noqa: PTH113 - for any text
             return replace(Source.of(folder / text), name=text)

@@ -16,19 +16,20 @@ _FEATURES: tuple[dict[str, float], ...] = ({}, {"momentum": 0.9}, {"weight_decay
 
 
 @cache
-def _built() -> list[tuple[registry.Entry, Optimizer]]:
+def _built(core: type) -> list[tuple[registry.Entry, Optimizer]]:
+    """The frameworks' optimizers that have this rule in them: as they come, and with each feature turned on."""
+
     def variants(entry: registry.Entry) -> Iterator[Optimizer]:
         for feature in _FEATURES:
             with suppress(SpecError):
                 if feature.keys() <= entry.parameters.keys():
-                    yield building.optimizer(entry.name, overrides=feature, lr=0.1)
+                    optimizer = building.optimizer(entry.name, overrides=feature, lr=0.1)
+                    if core not in _algorithm(optimizer):
+                        return
+                    yield optimizer
 
-    entries = (
-        e
-        for e in registry.entries(kind="optimizer")
-        if e.kind == "optimizer" and e.framework != registry.OWN and not e.plugin
-    )
-    return [(entry, optimizer) for entry in entries for optimizer in variants(entry)]
+    foreign = (e for e in registry.entries(kind="optimizer") if e.framework != registry.OWN and not e.plugin)
+    return [(entry, optimizer) for entry in foreign if entry.kind == "optimizer" for optimizer in variants(entry)]
 
 
 def _algorithm(optimizer: Optimizer) -> list[type]:
@@ -40,7 +41,7 @@ def who_has(like: Optimizer, tests: Sequence[Callable[[Optimizer], bool]]) -> li
     """One name from each framework that has the same algorithm with those conventions."""
     algorithm = _algorithm(like)
     names: dict[str, list[str]] = {}
-    for entry, optimizer in _built():
+    for entry, optimizer in _built(algorithm[0]):
         if _algorithm(optimizer) == algorithm and all(test(optimizer) for test in tests):
             names.setdefault(entry.framework, []).append(entry.name)
     stem = algorithm[-1].__name__.lower()

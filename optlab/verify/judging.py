@@ -11,7 +11,7 @@ from optlab.engine.rounding import DTYPES
 from optlab.verify.bounds import Allowed, Reading, allowed
 from optlab.verify.cases import Case, Track, Values
 from optlab.verify.intervals import rounding_in
-from optlab.verify.pieces import blocks
+from optlab.verify.pieces import blocks, pools
 from optlab.verify.places import Errors, Tally
 from optlab.verify.replay import AS_TYPED, FLOAT64, replay, starting_values
 
@@ -141,15 +141,24 @@ def errors_in(judgement: Judgement, tally: Tally, wrong: Sequence[Array] | None 
 
 def scan(case: Case, readings: Sequence[Reading], progress: Callable[[float, float], Any]) -> list[Errors]:
     """Every element of a divided case, a block at a time. An element passes if any of the readings allows it."""
+
+    def judged(track: Track) -> tuple[Judgement, list[Array]]:
+        first = judge(case.of(track), readings[0])
+        wrong = [each.wrong for each in first.comparisons]
+        for reading in readings[1:]:
+            if any(mask.any() for mask in wrong):
+                others = judge(first.case, reading).comparisons
+                wrong = [mask & each.wrong for mask, each in zip(wrong, others, strict=True)]
+        return first, wrong
+
+    def is_right(pool: Track) -> bool:
+        return not any(mask.any() for doubtful, _ in _doubtful(case, pool) for mask in judged(doubtful)[1])
+
+    right = {track.name for pool, tracks in pools(case) if is_right(pool) for track in tracks}
     tally, done, size = Tally(), 0, case.size
-    for track in filter(lambda track: track.expected, case.tracks):
+    for track in filter(lambda track: track.expected and track.name not in right, case.tracks):
         for doubtful, looked_at in _doubtful(case, track):
-            first = judge(case.of(doubtful), readings[0])
-            wrong = [each.wrong for each in first.comparisons]
-            for reading in readings[1:]:
-                if any(mask.any() for mask in wrong):
-                    others = judge(first.case, reading).comparisons
-                    wrong = [mask & each.wrong for mask, each in zip(wrong, others, strict=True)]
+            first, wrong = judged(doubtful)
             errors_in(first, tally, wrong)
             progress(done + looked_at, size)
         done += track.w.size

@@ -2,8 +2,9 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from optlab.verify.sums import Indivisible, SumMissing
 SAMPLE_SIZE = 2**12
 SAMPLE_TENSORS = 16
 BLOCK_SIZE = 2**17
+_POOLED_TENSORS = 2**7
 _WHOLE_WITH_NORMS = 2**18  # a sample takes its norms as given, which blinds it to causes that change them
 
 
@@ -117,6 +119,23 @@ def blocks(track: Track) -> Iterator[Track]:
     elif track.w.size:
         rows, length = len(track.w), max(BLOCK_SIZE // track.row_size, 1)
         yield from (track.take(range(start, min(start + length, rows))) for start in range(0, rows, length))
+
+
+def pools(case: Case) -> Iterator[tuple[Track, Sequence[Track]]]:
+    """Small tensors whose elements are all updated alike and apart, end to end as one; and those in it."""
+    alike: dict[Any, list[Track]] = defaultdict(list)
+    for track in case.tracks:
+        arrays: list[Any] = [*track.start.values(), *track.expected.values(), *track.grads]
+        small = track.divisible and track.sums is None and track.expected and 0 < track.w.size <= SAMPLE_SIZE
+        if small and all(getattr(array, "shape", None) == track.w.shape for array in arrays):
+            keys = tuple(track.start), tuple(track.expected), tuple(track.digits.items())
+            alike[id(track.optimizer), track.dtype, track.skipped, keys, *(a.dtype for a in arrays)].append(track)
+    for tracks in alike.values():
+        for some in itertools.batched(tracks, _POOLED_TENSORS, strict=False):
+            start = {key: np.concat([track.start[key] for track in some]) for key in some[0].start}
+            expected = {key: np.concat([track.expected[key] for track in some]) for key in some[0].expected}
+            grads = tuple(map(np.concat, zip(*(track.grads for track in some), strict=True)))
+            yield replace(some[0], start=start, expected=expected, grads=grads), some
 
 
 def sample(case: Case, wanted: Mapping[str, Array] = frozendict()) -> Case:

@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, MappingView
+from collections.abc import Callable, ItemsView, Iterator, Mapping, ValuesView
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ lazy import safetensors
 lazy from safetensors.numpy import save_file
 
 from optlab.arrays import Array, SparseGrad
+from optlab.engine.inputs import by_rows
 from optlab.engine.rounding import DTYPES, dtype_named
 from optlab.files import replacing
 from optlab_schedules.errors import SpecError, brief
@@ -115,7 +116,7 @@ def holds_tensors(value: Any) -> bool:
 
 def _plain(value: Any) -> Any:
     """A list or a mapping for what frameworks hand out: `parameters()`, `named_parameters()`, an optax state."""
-    if isinstance(value, Iterator | MappingView):
+    if isinstance(value, Iterator | ItemsView | ValuesView):
         items = list(value)
         named = all(isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str) for item in items)
         return dict(items) if named else items
@@ -172,14 +173,10 @@ def on_host(value: Any, key: str) -> Any:
     """A NumPy, torch, JAX or CuPy array as NumPy, in its own type. None of those packages is imported."""
     if value is None:
         return None
-    if isinstance(value, SparseGrad):
+    if isinstance(value := by_rows(value), SparseGrad):
         return SparseGrad(*(read(part, key).arrays.get(LONE) for part in (value.indices, value.values)))
     if hasattr(value, "detach"):
         value = value.detach().cpu()
-        if getattr(value, "is_sparse", False) is True:
-            if value.sparse_dim() > 1:
-                return on_host(value.to_dense(), key)
-            return SparseGrad(on_host(value._indices()[0], key), on_host(value._values(), key))
         if str(value.dtype) == "torch.bfloat16":  # which torch does not hand to NumPy
             return value.float().numpy().astype(dtype_named("bfloat16"))
         value = value.numpy()

@@ -56,3 +56,23 @@ def test_paddle_momentum_in_float16_across_a_save(tmp_path, suffix, master, nest
     assert (velocity.dtype, velocity.item()) == (np.float32 if master else np.float16, 1.875)
     if master:
         assert result.state["master_weight"]["param"].item() == 1 - moved * 2**-13
+
+
+def test_a_sparse_gradient_as_torch_gives_it():
+    class Listed:
+        """What `torch.nn.Embedding(sparse=True)` leaves in `.grad`."""
+
+        is_sparse = True
+
+        def sparse_dim(self):
+            return 1
+
+        def _indices(self):
+            return np.array([[2, 0, 2]])
+
+        def _values(self):
+            return np.array([1.0, 2.0, 3.0])
+
+    params, optimizer = [np.zeros(3)], optlab.optimizer("sgd(lr=1)")
+    optimizer.step(params, [Listed()], optimizer.init(params))
+    assert_array_equal(params[0], [-2, 0, -4])

@@ -263,3 +263,15 @@ def test_arrays_as_frameworks_hand_them_out(spec, form, state):
     assert_step_matches(spec, form(one), form(one), form(-one), state=state(2 * one), expect_state=state(2 * one))
     with pytest.raises(AssertionError, match="mismatch"):
         assert_step_matches(spec, form(one), form(one), form(-one), state=state(2 * one), expect_state=state(one))
+
+
+@pytest.mark.parametrize("wrong", [None, "t1", "t299"])
+def test_one_wrong_element_among_many_small_tensors_is_found(wrong):
+    params = {f"t{i}": np.full((2, 10 + i % 3), 1 + i / 7) for i in range(300)}
+    expect = {
+        name: w - 0.25 * w - (name == wrong) * 1e-9 * (np.arange(w.size) == 13).reshape(w.shape)
+        for name, w in params.items()
+    }
+    result = optlab.step("sgd(0.25)", params, params, expect=expect)
+    assert result.verdict == ("mismatch" if wrong else "match")
+    assert [each.tensor for each in result.errors] == [wrong] * bool(wrong)

@@ -81,9 +81,8 @@ def _rows(result: Stepped, verified: bool, briefly: bool) -> Iterator[list[Any]]
             a if a is None or a.shape == track.w.shape else np.full(length, a) if not a.ndim else None for a in slots
         ]
         columns = [[None] * length if a is None else a.flat[:length].astype(float).tolist() for a in arrays]
-        indices = np.ndindex(track.w.shape)
-        if track.rows is not None:
-            indices = ((track.rows[row], *rest) for row, *rest in indices)  # type: ignore[assignment]
+        places = track.positions(np.arange(length))
+        indices = np.transpose(np.unravel_index(places, track.shape)).tolist() if track.shape and length else [[]]
         for index, *values in zip(indices, *columns, strict=False):
             yield [track.name, ",".join(map(str, index)), *values]
 
