@@ -113,3 +113,9 @@ class Sampled(Problem):
         if not self.batch:
             return {}
         return {"rows": self.samples[random.integers(len(self.samples), size=(len(n), self.batch)), :, 0]}
+
+
+def about_seeds(problem: Problem, seeds: int) -> list[str]:
+    """A note, if several seeds are of no use."""
+    alike = seeds > 1 and not problem.draw(np.random.default_rng(0), np.arange(1))
+    return [f"{problem.name} has no noise, so every seed gives the same result"] * alike

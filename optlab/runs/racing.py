@@ -16,7 +16,7 @@ from optlab.engine.training import History, Outcome, train
 from optlab.optimizers import Optimizer
 from optlab.plots.labels import short_labels
 from optlab.plots.overlays import listed
-from optlab.problems.problem import Problem
+from optlab.problems.problem import Problem, about_seeds
 from optlab.runs.results import Race, Run
 from optlab.specs import building
 from optlab.specs.checks import checked
@@ -105,7 +105,7 @@ def race(
         if tuning := tuning_of(entrant, meter.next_part()) if tune else None:
             job, label = replace(job, optimizer=build(entrant, tuning.lr)), f"{label} at {tuning.lr:g}"
         outcome = _trained(job, meter.next_steps(steps))
-        notes = (*task.notes, *job.optimizer.notes, *(tuning.notes(label) if tuning else ()))
+        notes = (*task.notes, *about_seeds(task, seeds), *job.optimizer.notes, *(tuning.notes(label) if tuning else ()))
         names = entrant.optimizer.name, entrant.schedule.name if entrant.schedule else None
         runs.append(Run(*names, label, job, outcome, tuning, notes))
     return Race(runs)

@@ -54,8 +54,9 @@ class Run(Drawn):
     @property
     def std(self) -> float:
         """Of the final loss over seeds."""
-        with np.errstate(all="ignore"):
-            return float(self.outcome.final_loss.std(ddof=self.job.trials > 1))
+        losses = self.outcome.final_loss
+        with np.errstate(all="ignore"):  # about one of them, so that equal losses give exactly 0
+            return float((losses - losses[0]).std(ddof=self.job.trials > 1))
 
     @property
     def best_loss(self) -> float:

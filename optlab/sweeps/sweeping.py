@@ -10,9 +10,8 @@ from typing import Any, Unpack
 import numpy as np
 import pyarrow as pa
 
-from optlab.engine.draws import numbers_per_step
 from optlab.optimizers import Optimizer
-from optlab.problems.problem import Problem
+from optlab.problems.problem import Problem, about_seeds
 from optlab.specs.sources import Source, Spec, holding_files
 from optlab.sweeps.batches import Batch, batches
 from optlab.sweeps.definitions import definition_of
@@ -102,8 +101,8 @@ def _rehearse(plan: Plan, planned: Planned, *, thoroughly: bool) -> list[str]:
     if thoroughly or len(plan.blocks) > 1:
         for block in plan.blocks:
             plan.task(block, np.array([block.first])).try_one_step()
-    if plan.grid.seeds > 1 and (problem := plan.study.built_problem) and not numbers_per_step(problem):
-        notes[f"{problem.name} has no noise, so every seed gives the same result"] = None
+    if problem := plan.study.built_problem:
+        notes |= dict.fromkeys(about_seeds(problem, plan.grid.seeds))
     return list(notes)
 
 

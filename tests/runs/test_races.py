@@ -185,3 +185,9 @@ def test_a_run_draws_itself():
 def test_a_gif_of_a_race(cli, tmp_path):
     cli("run", "adam", "sgd", "--steps", 5, "-o", file := tmp_path / "race.gif")
     assert file.read_bytes().startswith(b"GIF89a")
+
+
+def test_seeds_without_noise_are_noted_and_have_no_spread():
+    run = optlab.run("adam(lr=0.1)", "rosenbrock", 7, seeds=3)
+    assert run.std == 0
+    assert run.notes == ("rosenbrock has no noise, so every seed gives the same result",)
