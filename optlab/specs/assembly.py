@@ -50,7 +50,7 @@ def recipe_of(source: Source, request: Request) -> Recipe:
 def schedule_of(source: Source, request: Request) -> Schedule:
     """The source's schedule, or else the rates that its optimizer applies."""
     built = _schedule_of(source, request)
-    if request.lr is not None and _is_deaf(built, source, request):
+    if request.lr is not None and not request.is_swept and _is_deaf(built, source, request):
         note_idle_rate(built.name, request.lr)
     return replace(built, name=source.name)
 
@@ -78,7 +78,7 @@ def _schedule_of(source: Source, request: Request) -> Schedule:
 def _is_deaf(built: Schedule, source: Source, request: Request) -> bool:
     """A schedule may be handed the rate and leave it unused. Only building it with another one tells."""
     others = Overrides({k: v for k, v in request.overrides.values.items() if k not in ("lr", "schedule.lr")})
-    with collecting_notes(), suppress(SpecError):
+    with collecting_notes(), suppress(ValueError):  # it is refused, or it holds arrays, which do not compare
         return built == _schedule_of(source, replace(request, lr=2 * request.lr or 1.0, overrides=others))
     return False
 

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypedDict
 
-from optlab.specs.calls import Kind
+from optlab.specs.calls import Kind, leaves
 from optlab.specs.checks import checked
 from optlab.specs.overrides import Overrides
 from optlab.specs.parameters import Rate, Steps
+from optlab.specs.swept import Swept
 from optlab_schedules.errors import SpecError, suggest
 
 _OPTIONS: dict[str, Any] = {
@@ -66,6 +67,10 @@ class Request:
         if key == "lr" and lr is not None and checked("lr", lr, Rate) != known.get("lr"):
             raise SpecError(f"lr is given twice, as {lr} and as {options['lr']}. Keep one.")
         return cls(kind, overrides, **known)
+
+    @property
+    def is_swept(self) -> bool:
+        return any(isinstance(value, Swept) for value in leaves([self.lr, self.overrides.values]))
 
     def lookup(self, name: str) -> Any:
         """The value of a free name, or None if nothing binds it. Use `binds` to tell that from a None."""

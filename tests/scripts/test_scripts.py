@@ -3,6 +3,7 @@ import codecs
 import textwrap
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
@@ -50,6 +51,7 @@ CURVES = [
                 done += 1
             if done >= 7:
                 break""", steps=7),
+    row("set-an-array", "drops, seed = [1], 1", SGD, "MultiStepLR(optimizer, drops, 0.5)", overrides={"drops": np.array([2, 4]), "seed": 2}),
     row("no-loop", HALVING, note="no loop steps"),
     row("epoch-out-of-sight", HALVING, "for epoch in range(9):\n fit(model, optimizer)\n scheduler.step()", unit="epoch", steps=9, note="out of sight"),
     row("epoch-by-name", HALVING, "for epoch in range(9):\n ...\n scheduler.step()", unit="epoch", steps=9),

@@ -6,8 +6,8 @@ schedulers on the way, `timeline` works out from that which update sees which ra
 """
 
 import ast
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 from optlab.specs.calls import Call, Recipe
 from optlab.specs.notes import collecting_notes, note
@@ -16,7 +16,7 @@ from optlab.specs.request import Request
 from optlab.specs.scripts import syntax, watching
 from optlab.specs.scripts.candidates import Reading
 from optlab.specs.scripts.rates import values_in
-from optlab.specs.scripts.timeline import GIVE_THE_CALL, optional
+from optlab.specs.scripts.timeline import GIVE_THE_CALL
 from optlab.specs.sources import Source
 from optlab_schedules.errors import SpecError
 
@@ -28,7 +28,7 @@ def read_script(source: Source, request: Request) -> Recipe:
     try:
         tree = syntax.parse(source.content, file)
         recipe, taken = _read(source, request, tree)
-        if taken and request.kind == "schedule" and not request.optimizer_rate_is:
+        if taken and request.kind == "schedule" and not (request.optimizer_rate_is or request.is_swept):
             _note_idle_overrides(source, request, tree, recipe, taken)
         return recipe
     except SpecError as error:
@@ -52,9 +52,11 @@ def _note_idle_overrides(source: Source, request: Request, tree: ast.Module, rec
     inner = [value for call in calls for value in values_in(call) if isinstance(value, Call)]
     used = {name for call in calls + inner for a in (*call.arguments, *call.keywords.values()) for name in a.uses}
     keywords = {name for call in calls if (entry := watching.entry_of(call.name)) for name in entry.parameters}
+    idle = []
     for key in sorted(key for key in taken if key.removeprefix("schedule.") not in used | keywords):
         others = Overrides({name: value for name, value in request.overrides.values.items() if name != key})
-        with collecting_notes():
-            without = optional(partial(_read, source, replace(request, overrides=others), tree))
-        if without and without[0] == recipe:
-            note(f"setting {key} changes nothing in this script's schedule")
+        with collecting_notes(), suppress(ValueError):  # it is refused, or it holds arrays, which do not compare
+            if _read(source, replace(request, overrides=others), tree)[0] == recipe:
+                idle.append(key)
+    for key in idle:
+        note(f"setting {key} changes nothing in this script's schedule")
