@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optlab.engine.compiled.graph import SETTING, Node, Recording, Tape, Unrecordable, Value
+from optlab.engine.compiled.layout import ARGUMENTS, Layout
 from optlab.engine.compiled.lifting import Drawn, RunningPower, Traced, step_numbers
-from optlab.engine.compiled.passes import ARGUMENTS, LoopWriter
+from optlab.engine.compiled.passes import StepWriter
 from optlab.engine.compiled.tables import Kinds, Placement, Tables, few
 from optlab.engine.compiled.targets import Cores, target_for
 from optlab.engine.devices import array_module, to_host
@@ -85,31 +86,31 @@ class CompiledEngine:
         target, self.placement = target_for(self.xp, threads), Placement(job.trials)
         self.width = _width(job) if isinstance(target, Cores) else 1
         seen = [value.node for value in recorded.seen.values()]
-        self.writer = writer = LoopWriter(recorded.updates, seen, self.placement, target.syntax, self.width)
-        if self.xp is not np and writer.used["b8"] + writer.used["b4"] > MAX_ROWS_PER_THREAD:
+        self.layout = layout = Layout(recorded.updates, target.syntax, self.width)
+        tile = layout.tile(StepWriter(layout, self.placement).write(recorded.updates, seen))
+        if self.xp is not np and layout.used["b8"] + layout.used["b4"] > MAX_ROWS_PER_THREAD:
             raise Unrecordable("a problem too large for one thread")
-        tile = [target.syntax.let("first", "int64", f"item * {self.width}"), *writer.tile()]
         if len(tile) > MAX_LINES:
             raise Unrecordable("a kernel that would take very long to compile")
-        self.launch = target.compile(ARGUMENTS, writer.buffers(), tile)
+        self.launch = target.compile(ARGUMENTS, layout.buffers(), tile)
         self._arrange(memory)
 
     def _arrange(self, memory: Memory) -> None:
         """Lay the trials out in whole tiles, with those of one kind together."""
-        writer, trials, xp = self.writer, self.job.trials, self.xp
-        self.kinds = [self.placement.kinds(node) for node in writer.varied]
+        layout, trials, xp = self.layout, self.job.trials, self.xp
+        self.kinds = [self.placement.kinds(node) for node in layout.varied]
         order = np.lexsort([kinds.of_trial for kinds in self.kinds]) if self.kinds else np.arange(trials)
         self.lanes = np.concat([order, np.full(-trials % self.width, order[-1])])
         self.lane_of = np.argsort(order) if self.kinds else slice(trials)
         self.constants = Tables()
-        rows = [self._start(node, memory)[:, self.lanes] for node in writer.loaded]
+        rows = [self._start(node, memory)[:, self.lanes] for node in layout.loaded]
         self.stride = 0
-        for node, kinds in zip(writer.varied, self.kinds, strict=True):
+        for node, kinds in zip(layout.varied, self.kinds, strict=True):
             rows.append(self.stride + node.size * kinds.of_trial[None, self.lanes])
             self.stride += node.size * len(kinds.examples)
         self.state = xp.asarray(np.ascontiguousarray(np.concat(rows, dtype=float)))
         self.fixed = {table: self._shared(table, self.constants) for table in ("fixed8", "fixed4")}
-        self.positions = xp.asarray(np.array(writer.positions, np.int64))
+        self.positions = xp.asarray(np.array(layout.positions, np.int64))
         self.history_rows = sum(value.node.size for value in self.recorded.seen.values())
 
     def _start(self, node: Node, memory: Memory) -> NDArray[Any]:
@@ -121,13 +122,13 @@ class CompiledEngine:
 
     def _shared(self, table: str, tables: Tables) -> Any:
         dtype = np.float32 if table.endswith("4") else np.float64
-        parts = [tables[node][..., 0] for node, (home, _) in self.writer.offsets.items() if home == table]
+        parts = [tables[node][..., 0] for node, (home, _) in self.layout.offsets.items() if home == table]
         return self.xp.asarray(np.concat(parts or [np.zeros((1, 1))], axis=1, dtype=dtype).ravel())
 
     def _varied(self, first: int, count: int) -> Any:
         tables: dict[Kinds, Tables] = {kinds: Tables(first, count, kinds.examples) for kinds in self.kinds}
         parts = []
-        for node, kinds in zip(self.writer.varied, self.kinds, strict=True):
+        for node, kinds in zip(self.layout.varied, self.kinds, strict=True):
             table = np.broadcast_to(tables[kinds][node], (count, node.size, len(kinds.examples)))
             parts.append(table.swapaxes(1, 2).reshape(count, -1))
         return self.xp.asarray(np.concat(parts or [np.zeros((1, 1))], axis=1, dtype=float).ravel())
@@ -135,7 +136,7 @@ class CompiledEngine:
     @property
     def block(self) -> int:
         """Steps at a time: few enough to bound the tables, and to hear Ctrl-C soon."""
-        used = self.writer.used
+        used = self.layout.used
         numbers = used["step8"] + used["step4"] + self.stride + self.history_rows * len(self.lanes) + 16
         products = sum(np.prod(node.data) for node in self.recorded.tape.nodes.values() if node.op == "matmul")
         work = len(self.lanes) * (used["b8"] + used["b4"] + int(products) // 8) // (1 if self.xp is np else 64)

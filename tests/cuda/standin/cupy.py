@@ -16,74 +16,16 @@ from types import SimpleNamespace
 
 import numpy as np
 
-UFUNCS = [
-    "absolute",
-    "add",
-    "bitwise_and",
-    "bitwise_or",
-    "ceil",
-    "cos",
-    "divide",
-    "equal",
-    "exp",
-    "expm1",
-    "floor",
-    "floor_divide",
-    "fmax",
-    "fmin",
-    "greater",
-    "greater_equal",
-    "hypot",
-    "invert",
-    "isfinite",
-    "isnan",
-    "less",
-    "less_equal",
-    "log",
-    "log1p",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "matmul",
-    "maximum",
-    "minimum",
-    "multiply",
-    "negative",
-    "not_equal",
-    "positive",
-    "power",
-    "reciprocal",
-    "remainder",
-    "sign",
-    "sin",
-    "sqrt",
-    "square",
-    "subtract",
-    "tanh",
-]
-FUNCTIONS = [
-    "all",
-    "apply_along_axis",
-    "broadcast_to",
-    "clip",
-    "concatenate",
-    "copy",
-    "expand_dims",
-    "max",
-    "mean",
-    "moveaxis",
-    "ones_like",
-    "repeat",
-    "reshape",
-    "stack",
-    "sum",
-    "swapaxes",
-    "transpose",
-    "where",
-    "zeros_like",
-    "linalg.svd",
-    "linalg.norm",
-]
+UFUNCS = """
+    absolute add bitwise_and bitwise_or ceil cos divide equal exp expm1 floor floor_divide fmax fmin greater
+    greater_equal hypot invert isfinite isnan less less_equal log log1p logical_and logical_not logical_or matmul
+    maximum minimum multiply negative not_equal positive power reciprocal remainder right_shift sign sin sqrt square
+    subtract tanh
+""".split()  # noqa: SIM905
+FUNCTIONS = """
+    all apply_along_axis broadcast_to clip concatenate copy expand_dims linalg.norm linalg.svd max mean moveaxis
+    ones_like repeat reshape stack sum swapaxes transpose where zeros_like
+""".split()  # noqa: SIM905
 MAKERS = ["empty", "full", "zeros"]
 METHODS = ["astype", "copy", "ravel", "reshape", "view"]
 ATTRIBUTES = ["dtype", "ndim", "shape", "size", "flags"]
