@@ -222,7 +222,8 @@ def adan(
     mask: Mask = None,
 ) -> Optimizer:
     """Unlike the paper, it weights the difference of gradients by 1 - b2, and its decay is AdamW's."""
-    return descending(parts.scale_by_adan(b1, b2, b3, eps, eps_root), learning_rate, weight_decay, mask)
+    scaling = parts.scale_by_adan(b1, b2, b3, eps, eps_root)
+    return replace(descending(scaling, learning_rate, weight_decay, mask), count_slot="t")
 
 
 @dialect("optax.lamb")
