@@ -19,6 +19,12 @@ def page_length(problem: Problem) -> int:
     return 1 << min(max(_NUMBERS_PER_PAGE // max(numbers_per_step(problem), 1), 1).bit_length() - 1, 8)
 
 
+def whole_pages(problem: Problem, steps: int) -> int:
+    """The longest block within `steps` that draws no page twice, and at least one page."""
+    block = 1 << max(steps, 1).bit_length() - 1
+    return max(block, page_length(problem)) if numbers_per_step(problem) else block
+
+
 def draws_for(problem: Problem, seeds: NDArray[np.int64], first: int, count: int) -> dict[str, NDArray[Any]]:
     """Arrays of (step, ..., trial), with a trial axis of 1 if all the trials have one seed."""
     if not numbers_per_step(problem):

@@ -7,7 +7,7 @@ import numpy as np
 
 from optlab.arrays import Array
 from optlab.engine.devices import array_module, to_host
-from optlab.engine.draws import draws_for, numbers_per_step
+from optlab.engine.draws import draws_for, numbers_per_step, whole_pages
 from optlab.engine.loop import LEAST_POWER, Job, Memory, Tick, advance
 from optlab.engine.rounding import Arithmetic
 from optlab.specs.swept import Split
@@ -53,7 +53,7 @@ class ArrayEngine:
         """Steps at a time: few enough to bound the tables, and to hear Ctrl-C soon."""
         job = self.job
         numbers = job.trials * (job.problem.size + 1 + numbers_per_step(job.problem))
-        return 1 << min(max(_NUMBERS_PER_BLOCK * (1 if self.xp is np else 32) // numbers, 1).bit_length() - 1, 10)
+        return whole_pages(job.problem, min(_NUMBERS_PER_BLOCK * (1 if self.xp is np else 32) // numbers, 1024))
 
     def run(self, first: int, count: int) -> Memory:
         """Advance the memory. Returns the history of these steps, as (sample, ..., trial)."""

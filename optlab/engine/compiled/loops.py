@@ -13,7 +13,7 @@ from optlab.engine.compiled.passes import StepWriter
 from optlab.engine.compiled.tables import Kinds, Placement, Tables, few
 from optlab.engine.compiled.targets import Cores, target_for
 from optlab.engine.devices import array_module, to_host
-from optlab.engine.draws import draws_for
+from optlab.engine.draws import draws_for, whole_pages
 from optlab.engine.loop import LEAST_POWER, Job, Memory, Tick, advance
 
 MAX_TENSORS = 64
@@ -140,7 +140,7 @@ class CompiledEngine:
         numbers = used["step8"] + used["step4"] + self.stride + self.history_rows * len(self.lanes) + 16
         products = sum(np.prod(node.data) for node in self.recorded.tape.nodes.values() if node.op == "matmul")
         work = len(self.lanes) * (used["b8"] + used["b4"] + int(products) // 8) // (1 if self.xp is np else 64)
-        return 1 << max(min(_NUMBERS_PER_BLOCK // numbers, _WORK_PER_BLOCK // max(work, 1)), 1).bit_length() - 1
+        return whole_pages(self.job.problem, min(_NUMBERS_PER_BLOCK // numbers, _WORK_PER_BLOCK // max(work, 1)))
 
     def run(self, first: int, count: int) -> Memory:
         """Returns the history of these steps, as (sample, ..., trial)."""
