@@ -17,7 +17,7 @@ if __name__ == "__main__":
         params, grads = ([np.random.default_rng(seed).random(SIZE, np.float32)] for seed in (0, 1))
         optimizer = optlab.optimizer(f"torch.optim.{name}(params)")
         step = partial(optimizer.step, params, grads, optimizer.init(params))
-        ours = best(step, 8)
+        ours = best(step, 20)
         tracemalloc.start()
         step()
         temporaries = tracemalloc.get_traced_memory()[1]

@@ -12,7 +12,7 @@ from optlab.specs import registry
 def nanoseconds(optimizer: str, problem: str) -> float:
     """For one element and step."""
     built = optlab.problem(problem)
-    trials, steps = (2048, 1000) if built.footprint < 100 else (256, 200)
+    trials, steps = (2048, 1000) if built.footprint < 100 else (512, 1000)
     grid = {"lr": np.geomspace(1e-4, 1e-1, trials)}
     return (
         best(lambda: optlab.sweep(optimizer, problem, grid=grid, steps=steps), 2) / (trials * steps * built.size) * 1e9

@@ -32,7 +32,7 @@ def against_optax() -> None:
     for case in CASES:
         rule, name, size, trials, steps = case
         spec, problem = f"optax.{rule}(optax.cosine_decay_schedule(lr, {steps}))", PROBLEMS[name].format(size)
-        ours = best(partial(optlab.sweep, spec, problem, grid={"lr": rates(trials)}, steps=steps))
+        ours = best(partial(optlab.sweep, spec, problem, grid={"lr": rates(trials)}, steps=steps), 10)
         (theirs,) = peer("jax", "optax_sweeps.py", [case])
         row(rule, f"`{problem}`", f"{trials} x {steps}", ms(ours), ms(theirs), f"{theirs / ours:.1f}x")
 

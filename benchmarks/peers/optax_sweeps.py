@@ -52,7 +52,7 @@ def seconds(rule, name, size, trials, steps):
     ways = [(jax.jit(jax.vmap(trial)), rates), (jax.pmap(jax.vmap(trial)), rates.reshape(jax.device_count(), -1))]
     for function, argument in ways:
         function(argument).block_until_ready()
-        for _ in range(3):
+        for _ in range(10):
             began = time.perf_counter()
             function(argument).block_until_ready()
             times.append(time.perf_counter() - began)

@@ -11,7 +11,7 @@ def seconds(name, options, size, device):
     w = torch.rand(size, device=device)
     w.grad = torch.rand(size, device=device)
     optimizer, times = getattr(torch.optim, name)([w], **options), []
-    for _ in range(8):
+    for _ in range(20):
         began = time.perf_counter()
         optimizer.step()
         w[0].item()  # waits for a GPU

@@ -81,7 +81,7 @@ def train(
 
 def _engine(job: Job, memory: Memory, work: float | None, threads: int | None) -> ArrayEngine | CompiledEngine:
     data = sum(value.size for value in vars(job.problem).values() if isinstance(value, np.ndarray))
-    elements = job.problem.size + data // 16  # a product with the data costs about that much
+    elements = job.problem.footprint + data // 16  # a product with the data costs about that much
     if compiles_loop(job.steps, work or job.steps * job.trials, len(job.members), elements, job.device != "cpu"):
         with suppress(Unrecordable, RecursionError):
             return CompiledEngine(job, memory, threads)

@@ -85,7 +85,8 @@ class Layout:
 
     def _each_trial(self, target: str, value: str) -> Lines:
         """Given the width as a constant, the compiler would unroll so short a loop instead of vectorising it."""
-        return self.syntax.loop("j", "width" if self.width > 1 else 1, [self.syntax.store(target, value)])
+        stop = f"min({self.width}, width)" if self.width > 1 else 1
+        return self.syntax.loop("j", stop, [self.syntax.store(target, value)])
 
     def buffers(self) -> Lines:
         sizes = [("b8", "float64", self.used["b8"]), ("b4", "float32", self.used["b4"])]
