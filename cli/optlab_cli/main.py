@@ -14,7 +14,10 @@ from optlab_cli.groups import Folder
 
 class Main(Folder):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        atexit.register(gc.freeze)  # a last collection, over all that was imported, only delays the exit
+        # Imports make many objects and no garbage; looking through them takes a tenth of a short command's time.
+        # Work that proves long turns the collector back on, in `progress_bar`.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         return super().__call__(*arguments, **options)
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -1,5 +1,6 @@
 """Tables, CSV and JSON on standard output; notes and progress on standard error."""
 
+import gc
 import math
 import sys
 import time
@@ -97,7 +98,10 @@ def progress_bar() -> Iterator[Callable[[float, float], None]]:
     bars: list[Progress] = []
 
     def report(done: float, total: float) -> None:
-        if not bars and sys.stderr.isatty() and time.monotonic() - began > 0.5:
+        if time.monotonic() - began < 0.5:
+            return
+        gc.set_threshold(2000)  # Python's default, which `main` raised
+        if not bars and sys.stderr.isatty():
             columns = BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), "left"
             bars.append(Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False))
             bars[0].add_task("", completed=int(done))
