@@ -126,6 +126,6 @@ def adam(
     use_nesterov: bool = False,
     **tensors: Unpack[AdamTensors],
 ) -> Optimizer:
-    """Epsilon is added before the bias correction. A power that is left out is beta^t; one that is given stays fixed."""
+    """Epsilon is added before the bias correction. A power left out is beta^t; one that is given stays fixed."""
     rule = Adam(beta1, beta2, epsilon, "uncorrected", nesterov=use_nesterov, b1_power=beta1_power, b2_power=beta2_power)
     return Optimizer(rule, lr)
