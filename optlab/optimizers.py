@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, cast
 
 from optlab.arrays import Shape
+from optlab.rules.parts import Part
 from optlab.rules.rule import Rule, Slot, Transform
 from optlab_schedules import Schedule
 from optlab_schedules.curves import Constant, Curve
@@ -129,6 +130,16 @@ class Optimizer:
     def members(self) -> list[Optimizer]:
         """Each group's optimizer, or just this one."""
         return [group.optimizer for group in self.groups] or [self]
+
+    def parts(self) -> list[Part]:
+        """Its rules, outermost first, and its transforms. A parameter group's are its own optimizer's."""
+        return [part for top in (self.rule, *self.before, self.after) if top for part in top.walk()]
+
+    def with_parts(self, change: Callable[[Any], Any]) -> Optimizer:
+        """The same, with `change` made to each of those, innermost first."""
+        before = tuple(transform.rebuilt(change) for transform in self.before)
+        after = self.after and self.after.rebuilt(change)
+        return replace(self, rule=self.rule.rebuilt(change), before=before, after=after)
 
     def with_rates(self, rates: Callable[[int, Optimizer], Schedule]) -> Optimizer:
         """The same, with each group's rate replaced."""

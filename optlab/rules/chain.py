@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from optlab.arrays import Array, Shape
@@ -26,13 +25,6 @@ class Chain(Rule):
             g = stage.direction(w, g, own, step)
             state |= {f"{i}.{name}": value for name, value in own.items()}
         return w + g
-
-    def inner_rules(self) -> list[Rule]:
-        return list(self.stages)
-
-    def _with_inner(self, change: Callable[[Rule], Rule]) -> Rule:
-        stages = tuple(map(change, self.stages))
-        return self if all(new is old for new, old in zip(stages, self.stages, strict=True)) else Chain(stages)
 
 
 @dataclass(frozen=True)

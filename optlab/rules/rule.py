@@ -7,12 +7,13 @@ settings: on `step.t` or on an array, use `np.where`. Arrays have the trial axis
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from optlab.arrays import Array, Shape
 from optlab.rules.arithmetic import add_product, add_scaled, blend
+from optlab.rules.parts import Part
 from optlab_schedules.curves import Curve
 from optlab_schedules.errors import SpecError
 
@@ -59,7 +60,7 @@ class Step:
         return replace(self, t=t, powers=None)
 
 
-class Rule:
+class Rule(Part):
     momentum_setting: ClassVar[str] = ""
     """The setting that a one-cycle schedule drives."""
 
@@ -81,18 +82,18 @@ class Rule:
 
     def for_tensor(self, name: str, shape: Shape) -> Rule:
         """The rule that this tensor gets, where that depends on its name or shape."""
-        return self._with_inner(lambda inner: inner.for_tensor(name, shape))
+        return self._with_rules(lambda inner: inner.for_tensor(name, shape))
 
     def with_rates(self, rates: Curve) -> Rule:
         """Tell a rule that looks past this update's rate which curve that comes from."""
-        return self._with_inner(lambda inner: inner.with_rates(rates))
+        return self._with_rules(lambda inner: inner.with_rates(rates))
 
     @property
     def has_momentum(self) -> bool:
-        return bool(self.momentum_setting) or any(inner.has_momentum for inner in self.inner_rules())
+        return any(isinstance(part, Rule) and part.momentum_setting for part in self.walk())
 
     def inner_rules(self) -> list[Rule]:
-        return [rule for rule in vars(self).values() if isinstance(rule, Rule)]
+        return [part for part in self.inner_parts() if isinstance(part, Rule)]
 
     def with_momentum(self, value: Array) -> Rule:
         if self.momentum_setting:
@@ -100,18 +101,16 @@ class Rule:
         if not self.has_momentum:
             name = type(self).__name__
             raise SpecError(f"the schedule cycles the momentum, and {name} has none. Write cycle_momentum=False.")
-        return self._with_inner(lambda inner: inner.with_momentum(value) if inner.has_momentum else inner)
+        return self._with_rules(lambda inner: inner.with_momentum(value) if inner.has_momentum else inner)
 
     def with_beta2(self, value: float) -> Rule:
         """With the second of its betas replaced; or the same object, if it has none."""
         if hasattr(self, "b2"):
             return replace(self, b2=value)  # type: ignore[type-var]
-        return self._with_inner(lambda inner: inner.with_beta2(value))
+        return self._with_rules(lambda inner: inner.with_beta2(value))
 
-    def _with_inner(self, change: Callable[[Rule], Rule]) -> Rule:
-        inner: dict[str, Any] = {name: change(rule) for name, rule in vars(self).items() if isinstance(rule, Rule)}
-        same = all(rule is getattr(self, name) for name, rule in inner.items())
-        return self if same else replace(self, **inner)  # type: ignore[type-var]
+    def _with_rules(self, change: Callable[[Rule], Rule]) -> Rule:
+        return self.with_inner(lambda part: change(part) if isinstance(part, Rule) else part)
 
 
 @dataclass(frozen=True)
@@ -124,7 +123,7 @@ class Wrapper(Rule):
         return self.inner.slots(shape)
 
 
-class Transform:
+class Transform(Part):
     """Changes a gradient before the rule sees it. Of a sparse gradient it sees the listed values."""
 
     def __call__(self, g: Array, step: Step) -> Array:
