@@ -1,24 +1,20 @@
-"""The picture of some schedules. However long the run, it costs about the same and keeps a one-step spike."""
+"""The picture of some schedules, with the peak, the end of the warmup and the last rate of each."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from optlab.plots.charts import Axis, Chart, Layer, Line, Mark, Picture
 from optlab.plots.overlays import Column, Overlay, gap_note, overlay
-from optlab.plots.raster import distinct, extremes
+from optlab.plots.sampling import MAX_EXACT, sampled
 from optlab.plots.scales import number
 from optlab.specs.checks import checked
 from optlab.specs.parameters import Steps
 from optlab_schedules import Schedule
-from optlab_schedules.curves import Array, Curve
+from optlab_schedules.curves import Array
 from optlab_schedules.schedule import values_at
 
-MAX_EXACT = 2**20
-"""Up to this length every step is looked at. Beyond it, a grid and the steps around each knot are."""
-_GRID, _KNOTS = 2**16, 20_000
 _LOG_RANGE = 1e-6  # of the peak; a decay to zero would otherwise flatten all the rest
 
 
@@ -31,7 +27,7 @@ class Outline(NamedTuple):
     peak: tuple[int, float] | None
     end_of_warmup: tuple[int, float] | None
     last: tuple[int, float]
-    note: str
+    notes: list[str]
 
 
 def outlines(shown: Overlay) -> list[Outline]:
@@ -39,36 +35,19 @@ def outlines(shown: Overlay) -> list[Outline]:
 
 
 def _outline(column: Column, length: int) -> Outline:
-    n = np.arange(float(length)) if length <= MAX_EXACT else _telling_steps(column.curve, length)
-    y = values_at(column.curve, n)
-    note, kept = gap_note(column, n, y), extremes(n, y, 2000)
-    n, y = n[kept], y[kept]
+    n, y, is_sure = sampled(column.curve, length)
+    notes = [gap_note(column, n, y)]
+    if not is_sure:
+        notes.append(
+            f"{column.label} is drawn from a sample, so a brief spike may be missing; "
+            f"in a run of at most {MAX_EXACT:,} none can be"
+        )
     top, warm = int(np.argmax(np.where(np.isfinite(y), y, -np.inf))), int(np.ceil(column.schedule.warmup))
     end_of_warmup = (warm, float(values_at(column.curve, warm))) if 0 < warm < length else None
     peak = (int(n[top]), float(y[top])) if np.isfinite(y[top]) else None
     if peak and end_of_warmup and end_of_warmup[1] == peak[1]:  # a long decay starts flatter than rounding
         peak = end_of_warmup
-    return Outline(column, n, y, peak, end_of_warmup, (length - 1, float(y[-1])), note)
-
-
-def _telling_steps(curve: Curve, length: int) -> Array:
-    knots = np.fromiter(islice(curve.knots(length), _KNOTS), float)
-    knots = np.floor(knots[(knots >= 1) & (knots < length)])
-    repeats = [np.arange(0, length, knot) for knot in knots[:20] if length / knot < _KNOTS]  # it may be a period
-    cells = np.arange(_GRID)
-    grid = (cells + cells * 0.6180339887 % 1) * (length / _GRID)  # uneven, so that it cannot fall in with a cycle
-    near = np.concat([[0, length - 1], knots, *repeats])[:, None] + np.arange(-2, 3)
-    steps = _within(length, grid, np.geomspace(1, length, 2000), near.ravel())
-    while True:  # close in on the peak
-        top = int(np.argmax(np.nan_to_num(values_at(curve, steps), nan=-np.inf)))
-        low, high = steps[max(top - 1, 0)], steps[min(top + 1, len(steps) - 1)]
-        if len(more := _within(length, steps, np.linspace(low, high, 4096))) == len(steps) or len(more) > MAX_EXACT / 2:
-            return more
-        steps = more
-
-
-def _within(length: int, *steps: Array) -> Array:
-    return distinct(np.clip(np.floor(np.concat(steps)), 0, length - 1))
+    return Outline(column, n, y, peak, end_of_warmup, (length - 1, float(y[-1])), [*filter(None, notes)])
 
 
 def picture(drawn: Sequence[Outline], log: bool = False) -> Picture:

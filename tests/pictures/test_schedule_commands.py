@@ -82,6 +82,8 @@ def test_groups_and_momentum_get_their_own_columns(cli, cli_json):
     pytest.param("cosine(lr=2, warmup=0.1, end=1)", 10**12, (2, 10**11, 10**11, 1), id="huge-run"),
     pytest.param("lambda n: 9 if n == 777777777 else 1", 10**9, (9, 777777777, 0, 1), id="spike-at-a-knot"),
     pytest.param("lambda n: 9 if (n - 5) * 7 == 7 * 54316 else 1", 10**5, (9, 54321, 0, 1), id="spike-anywhere"),
+    pytest.param("lambda n: 9 if n * 7 == 7 * 54321987 else 1", 10**15, (9, 54321987, 0, 1), id="spike-in-a-long-run"),
+    pytest.param("lambda n: 1 + math.exp(-(n / 3 - 1234567)**2)", 10**9, (2, 3703701, 0, 1), id="smooth-spike"),
     pytest.param("lambda n: min(n / 3, 1e9 - n)", 10**9, (2.5e8, 7.5e8, 0, 1), id="peak-at-no-knot"),
 ])  # fmt: skip
 def test_landmarks(cli_json, spec, steps, expected):
@@ -120,6 +122,10 @@ def test_nan_is_shown_with_a_note(cli, cli_json):
     spec = "lambda n: math.sqrt(5 - n)"
     assert cli_json("schedule", "table", spec, "--at", "1,6")["schedules"][0]["lr"] == [2, "nan"]
     assert "not finite at step 6" in cli("schedule", "plot", spec).stderr
+    assert (
+        "not finite at step 7000001:"
+        in cli("schedule", "plot", "lambda n: 1 / (3 * n - 21000003)", "--steps=1e9").stderr
+    )
 
 
 def test_epochs_label_the_axis_and_do_not_mix_with_updates(cli):

@@ -37,7 +37,7 @@ def command(specs: tuple[str, ...], log: bool, file: Path | None, output: Format
     header = ["schedule", "peak", f"at {shown.unit}", "warmup", "last"]
     rows = [[each.column.label, *_landmarks(each).values()] for each in rates]
     told = [text for each in shown.schedules for text in each.notes if any(text in f["message"] for f in found)]
-    notes = [*shown.notes(leave_out=told), *(each.note for each in drawn if each.note)]
+    notes = [*shown.notes(leave_out=told), *(note for each in drawn for note in each.notes)]
     draw(picture(drawn, log), file, output)
     show(output, header, rows, lambda: _document(shown, rates, found), notes)
     for finding in found if output != "json" else ():
