@@ -56,10 +56,12 @@ def assert_same(got, expected, rtol=0.0):
     """Every number of two outcomes; to the bit unless a tolerance is given."""
     for field in fields(expected):
         one, other = getattr(got, field.name), getattr(expected, field.name)
-        if field.name != "history":
-            assert_allclose(one, other, rtol=rtol, atol=rtol * 1e-3, err_msg=field.name)
-        elif other:
+        if other is None:
+            assert one is None
+        elif field.name == "history":
             assert_same(one, other, rtol)
+        else:
+            assert_allclose(one, other, rtol=rtol, atol=rtol * 1e-3, err_msg=field.name)
 
 
 def stepped(optimizer, params, grads, to=np.copy, updates=2):

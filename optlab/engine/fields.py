@@ -10,13 +10,13 @@ from optlab.specs.swept import Swept
 
 def mapped[T](value: T, change: Callable[[Any], Any]) -> T:
     """A copy of a dataclass, with `change` applied to each field, or to each item of a field that is a tuple."""
-
-    def visit(field: Any) -> Any:
-        return tuple(map(visit, field)) if type(field) is tuple else change(field)
-
     twin = copy.copy(value)
-    vars(twin).update({name: visit(field) for name, field in vars(value).items()})
+    vars(twin).update({name: _changed(field, change) for name, field in vars(value).items()})
     return twin
+
+
+def _changed(field: Any, change: Callable[[Any], Any]) -> Any:
+    return tuple(_changed(item, change) for item in field) if type(field) is tuple else change(field)
 
 
 def swept_in(value: Any) -> list[Swept]:

@@ -6,12 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from optlab.arrays import Array, SparseGrad, total
-from optlab.engine.devices import array_module, check_types
+from optlab.arrays import Array, Shape, SparseGrad, total
 from optlab.engine.rounding import dtype_named
-from optlab.engine.stepping import Types, new_slot, types_for
+from optlab.engine.stepping import Types, slot_type, types_for
 from optlab.engine.update import Tensor, Working, merged, update_all
 from optlab.optimizers import Optimizer
 from optlab.problems.problem import Draws, Problem
@@ -77,26 +76,29 @@ class Tick:
     powers: Callable[[Array], Array]
 
 
-def start_memory(job: Job, trials: int) -> Memory:
-    xp, dtype = array_module(job.device), dtype_named(job.dtype)
-    check_types(xp, dtype, job.types.state, job.types.compute)
-
-    def filled(value: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-        return xp.asarray(np.broadcast_to(np.asarray(value), (*shape, trials)).astype(dtype, order="C"))
-
-    memory = {"best": filled(np.inf, (), job.loss_type)}
+def start_memory(job: Job) -> Memory:
+    """On the host. What all the trials start with has a trial axis of 1, for the engine to widen."""
+    memory = {"best": _filled(np.inf, (), job.loss_type)}
     if job.target is not None:
-        memory["missed"] = filled(0, (), np.dtype(np.float64))
+        memory["missed"] = _filled(0, (), np.float64)
     for i, (start, member) in enumerate(zip(job.problem.start.values(), job.members, strict=True)):
-        w = memory[f"w{i}"] = filled(start, start.shape[:-1], dtype)
+        shape = start.shape[:-1]
+        w = memory[f"w{i}"] = _filled(start, shape, dtype_named(job.dtype))
         if job.types.master:
             memory[f"master{i}"] = w.astype(np.float32)
-        memory |= {
-            f"slot{i}/{s.name}": new_slot(s, w, job.types.state, (trials,)) for s in member.slots_for(w.shape[:-1])
-        }
+        for slot in member.slots_for(shape):
+            memory[f"slot{i}/{slot.name}"] = _filled(
+                w if isinstance(slot.start, str) else slot.start,
+                shape if slot.shape is None else slot.shape,
+                slot_type(slot, job.types.state),
+            )
         if feedback := job.schedules[i].feedback:
-            memory |= {f"feedback{i}/{k}": filled(v, (), np.dtype(np.float64)) for k, v in feedback.start().items()}
+            memory |= {f"feedback{i}/{name}": _filled(v, (), np.float64) for name, v in feedback.start().items()}
     return memory
+
+
+def _filled(value: Array, shape: Shape, dtype: DTypeLike) -> Array:
+    return np.broadcast_to(np.asarray(value).astype(dtype), np.broadcast_shapes((*shape, 1), np.shape(value)))
 
 
 def advance(job: Job, memory: Memory, tick: Tick, working: Callable[[np.dtype[Any]], Working]) -> tuple[Memory, Memory]:

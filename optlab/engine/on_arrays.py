@@ -1,6 +1,6 @@
 """Runs a block of steps on NumPy or CuPy arrays, with the trials side by side."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -44,9 +44,17 @@ def tabulate(curve: Curve, first: int, count: int) -> Array:
 
 class ArrayEngine:
     def __init__(self, job: Job, memory: Memory) -> None:
-        self.job, self.memory, self.powers, self.xp = job, memory, Powers(), array_module(job.device)
+        self.job, self.powers, self.xp = job, Powers(), array_module(job.device)
         self.placed = job if self.xp is np else on_gpu(job, self.xp)
-        self.working = cache(lambda dtype: Arithmetic(dtype, self.xp, job.optimizer.precision.rounds_settings))
+        self.working = cache(partial(Arithmetic, xp=self.xp, rounds_settings=job.optimizer.precision.rounds_settings))
+        trials = max(job.trials, 2)  # NumPy would sum a lone column in another order
+        self.memory = {
+            name: self.xp.broadcast_to(self.xp.asarray(start), (*start.shape[:-1], trials)).copy()
+            for name, start in memory.items()
+        }
+
+    def read(self, name: str) -> Array:
+        return self.memory[name][..., : self.job.trials]
 
     @property
     def block(self) -> int:

@@ -49,13 +49,16 @@ def types_for(precision: Precision, dtype: np.dtype[Any]) -> Types:
     return Types(state, dtype_named(precision.compute) if precision.compute else widest, master)
 
 
+def slot_type(slot: Slot, dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Frameworks keep counts and products out of half precision."""
+    return np.dtype(np.float32) if slot.shape == () and dtype.itemsize < 4 else dtype
+
+
 def new_slot(slot: Slot, w: Array, dtype: np.dtype[Any], trials: Shape = ()) -> Array:
     """`trials` is the shape of the trial axis, if `w` has one."""
     if isinstance(slot.start, str):
         return w.astype(dtype)
-    xp, shape = module_of(w), w.shape if slot.shape is None else (*slot.shape, *trials)
-    if slot.shape == () and dtype.itemsize < 4:
-        dtype = np.dtype(np.float32)  # frameworks keep counts and products out of half precision
+    xp, shape, dtype = module_of(w), w.shape if slot.shape is None else (*slot.shape, *trials), slot_type(slot, dtype)
     if getattr(slot.start, "ndim", 0):
         return xp.broadcast_to(xp.asarray(np.asarray(slot.start, dtype)), shape).copy()
     return xp.full(shape, slot.start, dtype) if slot.start else xp.zeros(shape, dtype)

@@ -23,7 +23,7 @@ class Part:
         """With `change` made to each part that it holds itself; the same object, if they all come back as they are."""
         changed: dict[str, Any] = {}
         for name, value in vars(self).items():
-            if (old := parts_in(value)) and any(map(is_not, new := tuple(map(change, old)), old)):
+            if (old := parts_in(value)) and any(map(is_not, new := tuple(map(change, old)), old, strict=True)):
                 changed[name] = new if isinstance(value, tuple) else new[0]
         return replace(self, **changed) if changed else self  # type: ignore[type-var]
 

@@ -116,7 +116,7 @@ def _numbers(given: NDArray[Any]) -> Axis:
     values = given.astype(np.int64 if given.dtype.kind == "i" else float)
     if not values.size:
         raise SpecError(f"there are no values. {_HOW}")
-    ordered = np.sort(values)
+    ordered = values if (values[:-1] < values[1:]).all() else np.sort(values)
     if (repeated := ordered[1:][ordered[1:] == ordered[:-1]]).size:
         raise SpecError(f"{repeated[0]} is listed twice. Keep one; --seeds repeats a trial.")
     return Axis(values, len(values), values.__getitem__)

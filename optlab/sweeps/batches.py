@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from optlab.problems.problem import Problem
 from optlab.specs.swept import Split
-from optlab.sweeps.plans import Block, Plan, Trials
+from optlab.sweeps.plans import Block, Bound, Plan, Trials
 from optlab_schedules.errors import SpecError
 
-_ROOM = {"cpu": (2**16, 2**20), "gpu": (2**18, 2**25)}
+_ROOM = {"cpu": (2**16, 2**20), "gpu": (2**21, 2**25)}
 """The trials, and the numbers, that one job may hold."""
 _TRIALS_PER_SEED = 32
 _SEEDS_PER_BATCH = 256
@@ -27,20 +27,27 @@ class Batch:
     most: int = 1
     """The trials that fit in one job."""
     notes: tuple[str, ...] = ()
+    bound: Bound | None = None
+    """For just these trials, if that is at hand."""
+
+    def only(self, which: slice | NDArray[Any]) -> Batch:
+        """Some of the trials, in the same order."""
+        trials = self.trials[which]
+        return self if len(trials) == len(self.trials) else replace(self, trials=trials, bound=None)
 
     def split(self, labels: NDArray[Any]) -> list[Batch]:
         order = np.argsort(labels, kind="stable")
         edges = np.flatnonzero(labels[order][1:] != labels[order][:-1]) + 1
-        return [replace(self, trials=trials) for trials in np.split(self.trials[order], edges)]
+        return [self.only(alike) for alike in np.split(order, edges)]
 
     def cut(self, count: int) -> tuple[Batch, Batch]:
-        return replace(self, trials=self.trials[:count]), replace(self, trials=self.trials[count:])
+        return self.only(slice(count)), self.only(slice(count, None))
 
 
-def batches(plan: Plan, trials: Trials) -> Iterator[Batch]:
+def batches(plan: Plan, trials: range) -> Iterator[Batch]:
     """Every one of these trials, each in a batch that has been bound without error."""
     for block in plan.blocks:
-        alike = [Batch(block, trials[(trials >= block.first) & (trials < block.stop)])]
+        alike = [Batch(block, np.arange(max(trials.start, block.first), min(trials.stop, block.stop)))]
         for name in block.names:
             if block.grid.axes[name].items:
                 alike = [part for batch in alike for part in batch.split(block.values(name, batch.trials))]
@@ -54,7 +61,7 @@ def _bound(plan: Plan, pending: list[Batch]) -> Iterator[Batch]:
             continue
         block = batch.block
         # One trial's problem first, as it tells how many fit in memory.
-        problem = plan.study.built_problem or plan.study.bind(block.label, block.settings(batch.trials[:1]))[1]
+        problem = plan.study.built_problem or plan.bind(block, batch.trials[:1])[1]
         if len(by_seed := _by_seed(batch, problem)) > 1:
             pending += reversed(by_seed)
             continue
@@ -65,7 +72,7 @@ def _bound(plan: Plan, pending: list[Batch]) -> Iterator[Batch]:
             batch, rest = batch.cut(most)
             pending.append(rest)
         try:
-            optimizer, problem = plan.study.bind(block.label, block.settings(batch.trials))
+            optimizer, problem = plan.bind(block, batch.trials)
         except Split as split:
             pending += reversed(batch.split(split.labels))
         except SpecError:
@@ -73,7 +80,9 @@ def _bound(plan: Plan, pending: list[Batch]) -> Iterator[Batch]:
                 raise
             pending += reversed(batch.cut(len(batch.trials) // 2))  # find the trial at fault
         else:
-            yield replace(batch, notes=(*optimizer.notes, *problem.notes))
+            is_one_job = plan.study.built_problem is not None and len(batch.trials) <= most
+            bound = (optimizer, problem) if is_one_job else None
+            yield replace(batch, notes=(*optimizer.notes, *problem.notes), bound=bound)
 
 
 def _by_seed(batch: Batch, problem: Problem) -> list[Batch]:

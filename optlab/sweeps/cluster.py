@@ -12,7 +12,7 @@ lazy import distributed
 
 import optlab
 from optlab.engine.devices import array_module
-from optlab.sweeps.study import Finished, Task
+from optlab.sweeps.study import Answer, Task
 from optlab.sweeps.workers import Workers
 from optlab_schedules.errors import SpecError, brief
 
@@ -78,14 +78,14 @@ class Cluster:
             )
         return self._room
 
-    def submit(self, task: Task) -> Future[Finished]:
+    def submit(self, task: Task) -> Future[Answer]:
         try:
             attempt = _guarded(task.run, self._threads)
         except (TypeError, PicklingError) as error:
             raise SpecError(f"this sweep cannot be sent to a cluster: {error}. Run it here.") from None
         if self._client.status != "running":
             raise self._lost()
-        remote, local = self._client.submit(attempt, pure=False), Future[Finished]()
+        remote, local = self._client.submit(attempt, pure=False), Future[Answer]()
 
         def settle(_: Any) -> None:
             try:
@@ -99,11 +99,11 @@ class Cluster:
     def under_way(self) -> int:
         return 0
 
-    def _outcome(self, remote: Any) -> Finished:
+    def _outcome(self, remote: Any) -> Answer:
         if remote.cancelled():
             raise self._lost()
         try:
-            answer: Finished | str = remote.result()
+            answer: Answer | str = remote.result()
         except distributed.KilledWorker:
             raise SpecError(
                 "one batch of trials has killed worker after worker. Give the workers more memory.", place=self._address

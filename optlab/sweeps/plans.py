@@ -16,6 +16,7 @@ from optlab.sweeps.axes import Axis
 from optlab.sweeps.study import Study, Task
 
 type Trials = NDArray[np.int64]
+type Bound = tuple[Optimizer, Problem]
 
 _TRIALS_PER_WINDOW = 2**18  # part of the folder format: no part spans two windows
 
@@ -51,7 +52,7 @@ class Block:
     names: tuple[str, ...]
     """Those that have an effect on it."""
     first: int
-    example: tuple[Optimizer, Problem]
+    example: Bound
     """As bound with each name's first value."""
 
     @cached_property
@@ -65,12 +66,20 @@ class Block:
         return self.first + math.prod(self.shape)
 
     def seeds(self, trials: Trials) -> NDArray[np.int64]:
-        return self.grid.seed + (trials - self.first) % self.grid.seeds
+        if self.grid.seeds == 1:
+            return np.broadcast_to(np.int64(self.grid.seed), trials.shape)
+        return self.grid.seed + self._positions(len(self.shape) - 1, trials)
 
     def values(self, name: str, trials: Trials) -> NDArray[Any]:
         listed = [other for other in self.names if self.grid.axes[other].count]
-        axis = listed.index(name) if name in listed else len(listed)
-        return self.grid.values(name, (trials - self.first) // math.prod(self.shape[axis + 1 :]) % self.shape[axis])
+        return self.grid.values(name, self._positions(listed.index(name) if name in listed else len(listed), trials))
+
+    def _positions(self, axis: int, trials: Trials) -> NDArray[np.int64]:
+        """`np.unravel_index` for one axis, with no pass over the trials that would change nothing."""
+        stride, length = math.prod(self.shape[axis + 1 :]), self.shape[axis]
+        positions = trials - self.first if self.first else trials
+        positions = positions // stride if stride > 1 else positions
+        return positions - positions // length * length if math.prod(self.shape[:axis]) > 1 else positions
 
     def settings(self, trials: Trials) -> dict[str, Any]:
         """For trials that agree in whatever is not a number."""
@@ -101,11 +110,14 @@ class Plan:
         """So many trials are planned, resumed and ranked at a time. The seeds of a setting stay together."""
         return max(_TRIALS_PER_WINDOW // self.grid.seeds, 1) * self.grid.seeds
 
-    def windows(self) -> Iterator[range]:
-        return (range(first, min(first + self.window, self.trials)) for first in range(0, self.trials, self.window))
+    def windows(self, together: int = 1) -> Iterator[range]:
+        length = together * self.window
+        return (range(first, min(first + length, self.trials)) for first in range(0, self.trials, length))
 
-    def task(self, block: Block, trials: Trials) -> Task:
-        study = self.study
-        optimizer, problem = study.bind(block.label, block.settings(trials))
+    def bind(self, block: Block, trials: Trials) -> Bound:
+        return self.study.bind(block.label, block.settings(trials))
+
+    def task(self, block: Block, trials: Trials, bound: Bound | None = None) -> Task:
+        study, (optimizer, problem) = self.study, bound or self.bind(block, trials)
         job = Job(optimizer, problem, study.steps, block.seeds(trials), study.dtype, study.device, study.target)
         return Task(job, self.trials * study.steps)

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from optlab.engine.training import Scores
 from optlab.sweeps.batches import Batch
 from optlab.sweeps.definitions import Definition
 from optlab.sweeps.folders import Folder
 from optlab.sweeps.plans import Plan
-from optlab.sweeps.study import Scores
 from optlab.sweeps.tables import Columns, in_order, with_definition
 from optlab_schedules.errors import SpecError
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from optlab.engine.loop import Job
 from optlab.engine.rounding import with_types
-from optlab.engine.training import train
+from optlab.engine.training import Scores, score
 from optlab.optimizers import Optimizer
 from optlab.problems.problem import Problem
 from optlab.specs import building
@@ -19,8 +19,6 @@ from optlab.specs.overrides import Overrides
 from optlab.specs.sources import Source
 from optlab.specs.swept import Split, Swept
 from optlab_schedules import Schedule
-
-type Scores = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -65,8 +63,10 @@ class Study:
 class Finished:
     scores: Scores
     seconds: float
-    labels: NDArray[Any] | None = None
-    """If the trials cannot go side by side after all, which of them can. There are then no scores."""
+
+
+type Answer = Finished | NDArray[Any]
+"""If the trials cannot go side by side after all, labels that tell which of them can."""
 
 
 @dataclass(frozen=True)
@@ -77,15 +77,14 @@ class Task:
     work: int
     """The trial-steps of the whole sweep, so that every batch gets the same engine."""
 
-    def run(self, threads: int | None, progress: Callable[[int], None] | None = None) -> Finished:
+    def run(self, threads: int | None, progress: Callable[[int], None] | None = None) -> Answer:
         began = time.perf_counter()
         try:
-            outcome = train(self.job, work=self.work, threads=threads, progress=progress)
+            scores = score(self.job, work=self.work, threads=threads, progress=progress)
         except Split as split:
-            return Finished({}, 0.0, split.labels)
-        scores = {name: getattr(outcome, name) for name in ("final_loss", "best_loss", "steps_to_target", "diverged")}
+            return split.labels
         return Finished(scores, time.perf_counter() - began)
 
     def try_one_step(self) -> None:
         """Some optimizers refuse a problem only when they meet it."""
-        train(replace(self.job, steps=1, device="cpu"), work=1)
+        score(replace(self.job, steps=1, device="cpu"), work=1)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Unpack
@@ -26,9 +25,10 @@ from optlab_schedules.errors import SpecError
 lazy from optlab.sweeps.cluster import working_on
 lazy from optlab.sweeps.files import describes_a_sweep, with_file
 
-type Planned = Callable[[range], list[Batch]]
+type Planned = Callable[[], Iterator[tuple[range, list[Batch]]]]
 
 _NOTES_KEPT = 20
+_WINDOWS_IN_MEMORY = 8  # with no parts to write, a job may span several
 
 
 def sweep(
@@ -54,7 +54,7 @@ def sweep(
 def _sweep(given: Mapping[str, Any], files: Mapping[Path, bytes], load: bool) -> pa.Table:
     """`files` fills with those that the specs draw on."""
     plan, path = plan_for(given), folder_path(given["out"]) if "out" in given else None
-    planned = lru_cache(maxsize=1)(lambda window: list(batches(plan, np.arange(window.start, window.stop))))
+    planned = _planner(plan, 1 if path else _WINDOWS_IN_MEMORY)
     notes = _rehearse(plan, planned, thoroughly=path is not None)
     definition, place = definition_of(plan, FORMAT, notes, files, whole=False), (plan.study.device, given.get("jobs"))
     with (
@@ -66,7 +66,7 @@ def _sweep(given: Mapping[str, Any], files: Mapping[Path, bytes], load: bool) ->
         results = Results(plan, definition, folder)
         if results.saved:
             notes.append(f"{results.saved:,} of the {plan.trials:,} trials were in {path} already")
-        queue = Queue(_missing(plan, planned, results), plan.study.steps, paced=bool(path) or "cluster" in given)
+        queue = Queue(_missing(planned, results), plan.study.steps, paced=bool(path) or "cluster" in given)
         try:
             _finish(plan, queue, workers, results, given.get("progress"))
         except (SpecError, KeyboardInterrupt) as error:
@@ -92,11 +92,17 @@ def sweep_options(optimizers: Optimizers, **options: Any) -> dict[str, Any]:
     return given | {"optimizers": sources}
 
 
+def _planner(plan: Plan, together: int) -> Planned:
+    """Goes through the windows and their batches. The last are kept, so a sweep of one window is planned once."""
+    batches_in = lru_cache(maxsize=1)(lambda window: list(batches(plan, window)))
+    return lambda: ((window, batches_in(window)) for window in plan.windows(together))
+
+
 def _rehearse(plan: Plan, planned: Planned, *, thoroughly: bool) -> list[str]:
     """Bind every trial, so that a bad value is refused before any work. Returns the notes."""
     notes = dict.fromkeys(plan.notes)
-    for window in plan.windows():
-        for batch in planned(window):
+    for _, planned_batches in planned():
+        for batch in planned_batches:
             notes |= dict.fromkeys(batch.notes if len(notes) < _NOTES_KEPT else ())
     if thoroughly or len(plan.blocks) > 1:
         for block in plan.blocks:
@@ -106,13 +112,11 @@ def _rehearse(plan: Plan, planned: Planned, *, thoroughly: bool) -> list[str]:
     return list(notes)
 
 
-def _missing(plan: Plan, planned: Planned, results: Results) -> Iterator[Batch]:
-    for window in plan.windows():
-        if (missing := results.missing(window)).any():
-            left = (
-                replace(batch, trials=batch.trials[missing[batch.trials - window.start]]) for batch in planned(window)
-            )
-            yield from (batch for batch in left if batch.trials.size)
+def _missing(planned: Planned, results: Results) -> Iterator[Batch]:
+    for window, left in planned():
+        if not (missing := results.missing(window)).all():
+            left = [batch.only(missing[batch.trials - window.start]) for batch in left]
+        yield from (batch for batch in left if batch.trials.size)
 
 
 def _finish(

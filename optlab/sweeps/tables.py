@@ -1,17 +1,20 @@
 """The columns of a sweep's results."""
 
 import json
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from optlab.engine.training import Scores
 from optlab.specs.swept import is_number
 from optlab.sweeps.batches import Batch
 from optlab.sweeps.plans import Grid
-from optlab.sweeps.study import Scores
 
 _METADATA_KEY = b"optlab"
+_CHUNK = 2**14
 FIXED_COLUMNS = ("trial", "optimizer", "seed", "final_loss", "best_loss", "steps_to_target", "status")
 
 
@@ -26,17 +29,17 @@ class Columns:
         }
 
     def rows(self, batch: Batch, scores: Scores) -> pa.Table:
-        block, trials, reached = batch.block, batch.trials, scores["steps_to_target"]
+        block, trials, count = batch.block, batch.trials, len(batch.trials)
         return pa.table(
             {
                 "trial": trials,
-                "optimizer": pa.repeat(block.label, len(trials)),
+                "optimizer": _repeated(block.label, count),
                 **{name: self._setting(batch, name) for name in self.types},
-                "seed": block.seeds(trials),
-                "final_loss": scores["final_loss"],
-                "best_loss": scores["best_loss"],
-                "steps_to_target": pa.array(np.nan_to_num(reached).astype(np.int64), mask=np.isnan(reached)),
-                "status": pa.array(["ok", "diverged"]).take(scores["diverged"].astype(np.int8)),
+                "seed": block.seeds(trials) if block.grid.seeds > 1 else _repeated(block.grid.seed, count),
+                "final_loss": scores.final_loss,
+                "best_loss": scores.best_loss,
+                "steps_to_target": _whole_numbers(scores.steps_to_target, count),
+                "status": _status(scores.diverged),
             }
         )
 
@@ -45,6 +48,26 @@ class Columns:
             return pa.nulls(len(batch.trials), self.types[name])
         values = batch.block.values(name, batch.trials)
         return self.items[name].take(values) if name in self.items else pa.array(values)
+
+
+def _repeated(value: str | int | pa.Scalar, count: int) -> pa.ChunkedArray:
+    """Its chunks share their memory."""
+    chunk = pa.repeat(value, min(count, _CHUNK))
+    return pa.chunked_array([chunk[: count - first] for first in range(0, count, _CHUNK)])
+
+
+def _whole_numbers(values: NDArray[np.float64] | None, count: int) -> pa.ChunkedArray | pa.Array:
+    """NaN is null."""
+    if values is None:
+        return _repeated(pa.scalar(None, pa.int64()), count)
+    return pa.array(np.nan_to_num(values).astype(np.int64), mask=np.isnan(values))
+
+
+def _status(diverged: NDArray[np.bool_]) -> pa.ChunkedArray:
+    """Writing text out is slow, and trials diverge in long stretches; so chunks that are alike share their memory."""
+    words = pa.array(["ok", "diverged"])
+    chunk = cache(lambda flags: words.take(np.frombuffer(flags, np.int8)))
+    return pa.chunked_array([chunk(diverged[i : i + _CHUNK].tobytes()) for i in range(0, len(diverged), _CHUNK)])
 
 
 def _typed(items: tuple[Any, ...]) -> pa.Array:

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from optlab.engine.devices import array_module
+from optlab.engine.training import Scores
 from optlab.sweeps.batches import Batch
 from optlab.sweeps.pacing import Queue
 from optlab.sweeps.plans import Plan
-from optlab.sweeps.study import Finished, Scores, Task
+from optlab.sweeps.study import Answer, Finished, Task
 
 _TICK_SECONDS = 0.1
 
@@ -19,7 +20,7 @@ class Workers(Protocol):
     def room(self) -> int:
         """How many tasks may be under way at once."""
 
-    def submit(self, task: Task) -> Future[Finished]: ...
+    def submit(self, task: Task) -> Future[Answer]: ...
 
     def under_way(self) -> int:
         """The trial-steps that unfinished tasks are known to have done."""
@@ -35,7 +36,7 @@ class Here:
     def room(self) -> int:
         return 1
 
-    def submit(self, task: Task) -> Future[Finished]:
+    def submit(self, task: Task) -> Future[Answer]:
         def heard(steps: int) -> None:
             if self.stopped.is_set():
                 raise CancelledError
@@ -63,18 +64,18 @@ def work_through(
     plan: Plan, queue: Queue, workers: Workers, keep: Callable[[Batch, Scores], None], tick: Callable[[int], None]
 ) -> None:
     """`tick` is called several times a second, with the trial-steps of the work under way."""
-    running: dict[Future[Finished], Batch] = {}
+    running: dict[Future[Answer], Batch] = {}
     while True:
         while len(running) < workers.room() and (batch := queue.take()):
-            running[workers.submit(plan.task(batch.block, batch.trials))] = batch
+            running[workers.submit(plan.task(batch.block, batch.trials, batch.bound))] = batch
         tick(workers.under_way() if running else 0)
         if not running:
             return
         done = wait(running, _TICK_SECONDS, FIRST_COMPLETED).done
         for future in sorted(done, key=lambda future: future.exception() is not None):  # keep what can be kept
-            batch, finished = running.pop(future), future.result()
-            if finished.labels is None:
-                queue.timed(batch, finished.seconds)
-                keep(batch, finished.scores)
+            batch, answer = running.pop(future), future.result()
+            if isinstance(answer, Finished):
+                queue.timed(batch, answer.seconds)
+                keep(batch, answer.scores)
             else:
-                queue.put_back(batch.split(finished.labels))
+                queue.put_back(batch.split(answer))

@@ -26,7 +26,7 @@ LIBRARY = 1e-9
 
 def assert_compiles_alike(job, rtol=0.0):
     with np.errstate(all="ignore"):
-        Recorded(job, start_memory(job, job.trials))  # or the comparison would be of arrays with arrays
+        Recorded(job, start_memory(job))  # or the comparison would be of arrays with arrays
     assert_same(outcome(job, "compiled"), outcome(job, "arrays"), rtol)
 
 
@@ -173,7 +173,7 @@ def test_products_of_parameters():
 def test_what_is_not_modelled_runs_on_arrays(function):
     odd = custom(function, 2)
     with pytest.raises(Unrecordable):
-        Recorded(odd, start_memory(odd, odd.trials))
+        Recorded(odd, start_memory(odd))
     assert_same(outcome(odd, "compiled"), outcome(odd, "arrays"))
 
 

@@ -97,7 +97,7 @@ def test_it_can_be_recorded_for_a_compiled_loop(entry, seed):
     if any(word in spec for word in ("nuclear", "'spectral'")) or entry.name in ("muon", "torch.optim.Muon"):
         pytest.skip("an SVD, or an iteration in bfloat16, runs on arrays")
     job = Job(taking_any_gradient(spec), bowl_for(spec), 6, np.zeros(2, np.int64))
-    recorded = Recorded(job, start_memory(job, 2))
+    recorded = Recorded(job, start_memory(job))
     assert recorded.updates[recorded.inputs["w0"].node].live
 
 

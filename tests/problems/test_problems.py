@@ -193,8 +193,8 @@ def test_reddi_pushes_on_the_first_update_and_stays_in_bounds():
 
 @pytest.mark.parametrize("name", ["embedding(rows=10)", "factorization", "mlp"])
 def test_models_can_be_fitted(name):
-    outcome = final(optlab.problem(name), "adam(lr=0.03)", steps=400)
-    assert outcome.final_loss < 0.01 * outcome.first_loss
+    outcome = final(optlab.problem(name), "adam(lr=0.03)", steps=400, every=400)
+    assert outcome.final_loss < 0.01 * outcome.history.loss[0]
 
 
 @pytest.mark.parametrize(

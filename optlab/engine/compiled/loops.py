@@ -1,11 +1,13 @@
 """Runs a job's whole loop in one kernel."""
 
 from functools import cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from optlab.arrays import Array
 from optlab.engine.compiled.graph import SETTING, Node, Recording, Tape, Unrecordable, Value
 from optlab.engine.compiled.layout import ARGUMENTS, Layout
 from optlab.engine.compiled.lifting import Drawn, RunningPower, Traced, step_numbers
@@ -99,16 +101,19 @@ class CompiledEngine:
         """Lay the trials out in whole tiles, with those of one kind together."""
         layout, trials, xp = self.layout, self.job.trials, self.xp
         self.kinds = [self.placement.kinds(node) for node in layout.varied]
-        order = np.lexsort([kinds.of_trial for kinds in self.kinds]) if self.kinds else np.arange(trials)
-        self.lanes = np.concat([order, np.full(-trials % self.width, order[-1])])
-        self.lane_of = np.argsort(order) if self.kinds else slice(trials)
-        self.constants = Tables()
-        rows = [self._start(node, memory)[:, self.lanes] for node in layout.loaded]
-        self.stride = 0
+        order = np.lexsort([kinds.of_trial for kinds in self.kinds]) if self.kinds else slice(trials)
+        self.lane_of = order if isinstance(order, slice) else np.argsort(order)
+        self.lanes, self.constants, self.stride = trials + -trials % self.width, Tables(), 0
+        parts = [self._start(node, memory) for node in layout.loaded]
         for node, kinds in zip(layout.varied, self.kinds, strict=True):
-            rows.append(self.stride + node.size * kinds.of_trial[None, self.lanes])
+            parts.append(self.stride + node.size * kinds.of_trial[None])
             self.stride += node.size * len(kinds.examples)
-        self.state = xp.asarray(np.ascontiguousarray(np.concat(rows, dtype=float)))
+        edges = list(accumulate(map(len, parts), initial=0))
+        self.first_row = dict(zip(layout.loaded, edges, strict=False))
+        self.state = xp.empty((edges[-1], self.lanes))
+        for part, (top, bottom) in zip(parts, pairwise(edges), strict=True):
+            self.state[top:bottom, :trials] = xp.asarray(part if part.shape[1] == 1 else part[:, order])
+        self.state[:, trials:] = self.state[:, trials - 1 : trials]
         self.fixed = {table: self._shared(table, self.constants) for table in ("fixed8", "fixed4")}
         self.positions = xp.asarray(np.array(layout.positions, np.int64))
         self.history_rows = sum(value.node.size for value in self.recorded.seen.values())
@@ -117,8 +122,8 @@ class CompiledEngine:
         if node.op != "input":
             return np.asarray(self.constants[node][0])
         if node.data not in memory:
-            return np.ones((1, self.job.trials))  # a running power
-        return np.asarray(to_host(memory[node.data]).reshape(node.size, -1))
+            return np.ones((1, 1))  # a running power
+        return np.asarray(memory[node.data].reshape(node.size, -1))
 
     def _shared(self, table: str, tables: Tables) -> Any:
         dtype = np.float32 if table.endswith("4") else np.float64
@@ -137,14 +142,14 @@ class CompiledEngine:
     def block(self) -> int:
         """Steps at a time: few enough to bound the tables, and to hear Ctrl-C soon."""
         used = self.layout.used
-        numbers = used["step8"] + used["step4"] + self.stride + self.history_rows * len(self.lanes) + 16
+        numbers = used["step8"] + used["step4"] + self.stride + self.history_rows * self.lanes + 16
         products = sum(np.prod(node.data) for node in self.recorded.tape.nodes.values() if node.op == "matmul")
-        work = len(self.lanes) * (used["b8"] + used["b4"] + int(products) // 8) // (1 if self.xp is np else 64)
+        work = self.lanes * (used["b8"] + used["b4"] + int(products) // 8) // (1 if self.xp is np else 64)
         return whole_pages(self.job.problem, min(_NUMBERS_PER_BLOCK // numbers, _WORK_PER_BLOCK // max(work, 1)))
 
     def run(self, first: int, count: int) -> Memory:
         """Returns the history of these steps, as (sample, ..., trial)."""
-        lanes, tables = len(self.lanes), Tables(first, count, slice(1), dict(self.constants.known))
+        lanes, tables = self.lanes, Tables(first, count, slice(1), dict(self.constants.known))
         history = self.xp.empty(count * self.history_rows * lanes)
         arguments = {
             "zero": 0,
@@ -161,17 +166,17 @@ class CompiledEngine:
         if not self.job.every:
             return {}
         samples = to_host(history.reshape(count, -1, lanes)[-first % self.job.every :: self.job.every])
-        return self._named(samples, self.recorded.seen)
-
-    @property
-    def memory(self) -> Memory:
-        powers = len(self.recorded.updates) - len(self.recorded.inputs)  # they come first
-        return self._named(to_host(self.state)[powers:], self.recorded.inputs)
-
-    def _named(self, rows: NDArray[Any], values: dict[str, Value]) -> Memory:
-        named, start = {}, 0
-        for name, value in values.items():
-            part = rows[..., start : start + value.node.size, self.lane_of]
-            named[name] = np.array(part.reshape(*rows.shape[:-2], *value.dims, self.job.trials), order="C")
-            start += value.node.size
+        named, top = {}, 0
+        for name, value in self.recorded.seen.items():
+            named[name] = np.copy(self._by_trial(samples, top, value), order="C")
+            top += value.node.size
         return named
+
+    def read(self, name: str) -> Array:
+        value = self.recorded.inputs[name]
+        return self._by_trial(self.state, self.first_row[value.node], value)
+
+    def _by_trial(self, rows: Array, top: int, value: Value) -> Array:
+        """A value's rows in its own shape, with the trials back in their order."""
+        part = rows[..., top : top + value.node.size, self.lane_of]
+        return part.reshape(*rows.shape[:-2], *value.dims, self.job.trials)
