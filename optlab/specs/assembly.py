@@ -43,7 +43,7 @@ def recipe_of(source: Source, request: Request) -> Recipe:
     if entry.kind == "optimizer" or (entry.kind != "schedule" and request.kind == "optimizer"):
         return replace(recipe, optimizer=call, schedule=None)
     inner = call.keywords.get("optimizer") or next(iter(call.arguments), None)
-    wraps = any(p.has(Role.BASE_RATE) or p.has(Role.UNUSED_OPTIMIZER) for p in entry.parameters.values())
+    wraps = any(p.has(Role.BASE_RATE, Role.UNUSED_OPTIMIZER) for p in entry.parameters.values())
     return replace(recipe, optimizer=inner.value) if wraps and inner and isinstance(inner.value, Call) else recipe
 
 

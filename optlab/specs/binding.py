@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -90,7 +91,7 @@ class Binder:
     def _overridden(self, entry: Entry, given: dict[str, Argument]) -> dict[str, Argument]:
         overrides, found = self.request.overrides, {}
         for name, parameter in entry.parameters.items():
-            is_keyword = name != "lr" and not any(map(parameter.has, _NOT_SETTINGS))
+            is_keyword = name != "lr" and not parameter.has(*_NOT_SETTINGS)
             key = overrides.key(name, self.request.kind) if is_keyword else None
             if key and not (name in given and name in given[name].uses):
                 found[name] = Argument(overrides.take(key), uses=frozenset({name}))
@@ -101,7 +102,8 @@ class Binder:
     def build(self, call: Call, entry: Entry, given: Mapping[str, Argument]) -> Any:
         values, gaps = {}, []
         extra = {name: replace(entry.parameters["**"], name=name) for name in given if name not in entry.parameters}
-        for name, parameter in (entry.parameters | extra).items():
+        parameters = entry.parameters | extra
+        for name, parameter in parameters.items():
             try:
                 if name != "**":
                     values[name] = self._value(call, parameter, given.get(name))
@@ -118,11 +120,12 @@ class Binder:
             raise
         if not hasattr(built, "settings"):
             return built
-        hidden = (*_STAND_INS, Role.REQUEST)
-        shown = [
-            n for n, p in (entry.parameters | extra).items() if not (p.mark(Parameters) or any(map(p.has, hidden)))
-        ]
-        return replace(built, name=entry.name, settings={n.lstrip("*"): values[n] for n in shown if n in values})
+        settings = {
+            name.lstrip("*"): value
+            for name, value in values.items()
+            if not (parameters[name].mark(Parameters) or parameters[name].has(*_STAND_INS, Role.REQUEST))
+        }
+        return replace(built, name=entry.name, settings=settings)
 
     def _value(self, call: Call, parameter: Parameter, argument: Argument | None) -> Any:
         name = parameter.name
@@ -131,7 +134,7 @@ class Binder:
             return getattr(self.request, name)
         if parameter.has(Role.BASE_RATE):
             return self._base_rate(argument)
-        if parameter.mark(Parameters) or any(map(parameter.has, _STAND_INS)):
+        if parameter.mark(Parameters) or parameter.has(*_STAND_INS):
             self.overrules_rate |= parameter.has(Role.UNUSED_OPTIMIZER)
             if argument and is_number(argument.value) and not parameter.has(Role.IGNORED):
                 raise SpecError(
@@ -189,26 +192,29 @@ class Binder:
 
     def resolved(self, value: Any, label: str, place: str) -> Any:
         """The value with the calls in it bound, or else every gap in it."""
-        gaps: list[str] = []
-
-        def visit(item: Any) -> Any:
-            if isinstance(item, list | tuple):
-                return type(item)(map(visit, item))
-            if isinstance(item, Mapping):
-                return {visit(key): visit(inner) for key, inner in item.items()}
-            if isinstance(item, Unknown):
-                gaps.extend(gap(item, label, place))
-            try:
-                return self.bind(item) if isinstance(item, Call) else item
-            except Gaps as error:
-                gaps.extend(error.gaps)
-
         if isinstance(value, Call):
             return self.bind(value)
-        result = visit(value)
+        gaps: list[str] = []
+        result = self._with_calls_bound(value, gaps, label, place)
         if gaps:
             raise Gaps(gaps)
         return result
+
+    def _with_calls_bound(self, value: Any, gaps: list[str], label: str, place: str) -> Any:
+        bound = partial(self._with_calls_bound, gaps=gaps, label=label, place=place)
+        match value:
+            case list() | tuple():
+                return type(value)(map(bound, value))
+            case Mapping():
+                return {bound(key): bound(item) for key, item in value.items()}
+            case Unknown():
+                gaps += gap(value, label, place)
+            case Call():
+                try:
+                    return self.bind(value)
+                except Gaps as error:
+                    gaps += error.gaps
+        return value
 
     # Which rate applies.
 

@@ -1,6 +1,7 @@
 """Holds a value to an annotation, and says what was wanted if it does not fit."""
 
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Union, get_args, get_origin
 
@@ -16,7 +17,7 @@ from optlab_schedules.schedule import MAX_STEP
 
 
 class Misfit(Exception):
-    pass
+    """The value does not fit. The message is made later, if no other choice of a union fits either."""
 
 
 def fit(value: Any, annotation: Any, marks: tuple[Any, ...] = ()) -> Any:
@@ -53,11 +54,20 @@ def fit(value: Any, annotation: Any, marks: tuple[Any, ...] = ()) -> Any:
 
 
 def _fit_number(value: Any, kind: type, marks: tuple[Any, ...]) -> Any:
-    if not is_number(value) or not abs(value) <= (MAX_STEP if kind is int else np.finfo(float).max):
+    def is_in_range(number: Any) -> bool:
+        limit = MAX_STEP if kind is int else sys.float_info.max
+        return bool(abs(number) <= limit) and all(mark.holds(number) for mark in marks if isinstance(mark, Range))
+
+    if not is_number(value):
         raise Misfit
-    if (kind is int and value % 1) or not all(mark.holds(value) for mark in marks if isinstance(mark, Range)):
+    is_swept = isinstance(value, Swept)
+    # Where the ends are in range, all trials are, which spares a pass over them for each test.
+    if not ((is_swept and all(map(is_in_range, value.ends))) or is_in_range(value)):
         raise Misfit
-    return value.astype(kind) if isinstance(value, Swept) else kind(value)
+    fitted = value.astype(kind, copy=False) if is_swept else kind(value)
+    if kind is int and fitted is not value and fitted != value:
+        raise Misfit
+    return fitted
 
 
 def _fit_items(value: Any, origin: type, inner: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -111,7 +121,9 @@ def misfit(label: str, value: Any, annotation: Any, marks: tuple[Any, ...] = ())
         return message + " Write a number without quotes."
     if is_number(value) and MAX_STEP < abs(value) < np.inf and "whole" in message:
         return message + " The limit is 2**53."
-    return message + " It must be finite." * bool(is_number(value) and not abs(value) < np.inf)
+    if is_number(value) and not abs(value) < np.inf:
+        return message + " It must be finite."
+    return message
 
 
 def checked(name: str, value: Any, annotation: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import StrEnum, auto
 from typing import Annotated, Any
 
 from optlab_schedules import Schedule
@@ -63,7 +63,7 @@ class Parameters:
     """The settings that a group may have, where that is not all of them."""
 
 
-class Role(Enum):
+class Role(StrEnum):
     IGNORED = auto()
     RATE = auto()
     OPTIMIZER_RATE = auto()

@@ -4,7 +4,7 @@ import importlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Never, overload
 lazy from difflib import get_close_matches
@@ -79,6 +79,7 @@ class Entry:
 _entries: dict[tuple[str, str], Entry] = {}
 
 
+@lru_cache(maxsize=1024)
 def framework_named(path: str) -> str | None:
     matches = (framework for framework, prefix in FRAMEWORKS.items() if re.match(rf"({prefix})(\.|$)", path))
     return next(matches, None)

@@ -3,10 +3,10 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Annotated, Any, TypeAliasType, Unpack, get_args, get_origin, get_type_hints
 
-from optlab.specs.parameters import Alias, Default
+from optlab.specs.parameters import Alias, Default, Role
 
 REQUIRED: Any = inspect.Parameter.empty
 
@@ -19,8 +19,13 @@ class Parameter:
     default: Any
     positional: bool
 
-    def has(self, mark: object) -> bool:
-        return mark in self.marks
+    def has(self, *roles: Role) -> bool:
+        """Any of these."""
+        return not self._roles.isdisjoint(roles)
+
+    @cached_property
+    def _roles(self) -> frozenset[Role]:
+        return frozenset(mark for mark in self.marks if isinstance(mark, Role))
 
     def mark[T](self, kind: type[T]) -> T | None:
         return next((mark for mark in self.marks if isinstance(mark, kind)), None)

@@ -1,6 +1,7 @@
 """A setting with one value per trial, so that a spec is bound once for a whole sweep."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,15 +24,26 @@ class Swept(np.ndarray[Any, Any]):
     def of(values: Any) -> Swept:
         return np.asarray(values).view(Swept)
 
+    @cached_property
+    def ends(self) -> tuple[Any, Any]:
+        """The least and the greatest value. A setting never changes, and these two answer most questions about it."""
+        values = np.asarray(self)
+        return values.min().item(), values.max().item()
+
     def common(self) -> Any:
         values = np.asarray(self)
         first = values.flat[0]
         if not ((values == first) | (values != values)).all():
-            raise Split(np.unique(values, axis=-1, return_inverse=True)[1].ravel())
+            raise Split(_labels(values))
         return first.item()
 
     def __bool__(self) -> bool:
-        return bool(Swept.of(np.asarray(self) != 0).common())
+        if self.dtype != bool and self.ends[0] > 0:
+            return True
+        truths = np.asarray(self, bool)
+        if 0 < (count := np.count_nonzero(truths)) < truths.size:
+            raise Split(truths.view(np.uint8) if truths.ndim == 1 else _labels(truths))
+        return bool(count)
 
     def __float__(self) -> float:
         return float(self.common())
@@ -60,13 +72,18 @@ class Swept(np.ndarray[Any, Any]):
     __rmul__ = __mul__
 
     def __format__(self, style: str) -> str:
-        low, high = np.asarray(self).min(), np.asarray(self).max()
+        low, high = self.ends
         return format(low, style) if low == high else f"{low:{style}} to {high:{style}}"
 
     def __repr__(self) -> str:
         return format(self, "")
 
     __str__ = __repr__
+
+
+def _labels(values: NDArray[Any]) -> NDArray[np.intp]:
+    """The same number for the trials, along the last axis, that have the same values."""
+    return np.unique(values, axis=-1 if values.ndim > 1 else None, return_inverse=True)[1].ravel()
 
 
 def is_number(value: object) -> bool:
