@@ -9,9 +9,9 @@ import numpy as np
 from optlab.arrays import Array, SparseGrad
 from optlab.engine.rounding import Arithmetic, Rounded
 from optlab.engine.update import Tensor
-from optlab.verify.cases import Case, Track, Values
+from optlab.verify.cases import Case, Track, Values, optimizers_of, with_optimizers
 from optlab.verify.intervals import Interval, IntervalArithmetic, NoBounds, packed, rounded, rounding_in, summing_error
-from optlab.verify.parts import optimizers_of, with_numbers, with_optimizers
+from optlab.verify.probes import with_numbers
 from optlab.verify.replay import FLOAT32, FLOAT64, Exactly, replay, watching
 from optlab.verify.sums import unwrapped
 from optlab_schedules.curves import Constant

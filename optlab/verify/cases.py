@@ -133,6 +133,19 @@ class Case:
         return replace(self, tracks=tracks)
 
 
+def optimizers_of(case: Case) -> list[Optimizer]:
+    return list({id(track.optimizer): track.optimizer for track in case.tracks}.values())
+
+
+def with_optimizers(case: Case, change: Callable[[Optimizer], Optimizer]) -> Case:
+    changed = {id(optimizer): change(optimizer) for optimizer in optimizers_of(case)}
+    # A group is known by its transforms, which its tensors must go on sharing.
+    shared = {id(optimizer.before): changed[id(optimizer)].before for optimizer in optimizers_of(case)}
+    for optimizer in optimizers_of(case):
+        changed[id(optimizer)] = replace(changed[id(optimizer)], before=shared[id(optimizer.before)])
+    return case.of(*(replace(track, optimizer=changed[id(track.optimizer)]) for track in case.tracks))
+
+
 def listed_rows(case: Case) -> Case:
     """With only the rows that the gradients list, of each large table whose other rows no update touches."""
 

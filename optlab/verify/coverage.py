@@ -24,7 +24,7 @@ def blind_spots(judgement: Judgement) -> list[str]:
     nearby = [*conventions(case), *(list(miscounted(case, 1))[-1:] if reads_count(case) else ())]
     turnable = (knob for knob in knobs(case) if knob.value and (knob.field not in STARTS or _starts_afresh(case)))
     return [
-        *(knob.setting for knob in turnable if all(passes(knob.turned(case, value)) for value in nudges(knob))),
+        *(knob.setting for knob in turnable if any(passes(knob.turned(case, value)) for value in nudges(knob))),
         *(each.setting for each in nearby if passes(each.change(case))),
     ]
 

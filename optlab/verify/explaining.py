@@ -11,7 +11,7 @@ from optlab.engine.rounding import Operand, as_type, index_into
 from optlab.engine.update import Tensor, update_all, update_tensor
 from optlab.rules.rule import Slots, Step, Transform, Wrapper
 from optlab.verify.cases import PARAMETER, Case
-from optlab.verify.parts import with_numbers
+from optlab.verify.probes import with_numbers
 from optlab.verify.replay import AS_TYPED, EXACTLY, FLOAT64, WatchedSlots, advance, replay, tensors_at
 from optlab.verify.sums import unwrapped
 

@@ -8,7 +8,6 @@ from optlab.optimizers import Optimizer
 from optlab.rules.decay import CoupledDecay, DecoupledDecay
 from optlab.rules.rule import Rule
 from optlab.specs import building, registry
-from optlab.verify.parts import parts
 from optlab_schedules.errors import SpecError
 
 _MOST_NAMED = 4
@@ -33,7 +32,7 @@ def _built(core: type) -> list[tuple[registry.Entry, Optimizer]]:
 
 
 def _algorithm(optimizer: Optimizer) -> list[type]:
-    rules = (part for part in parts(optimizer) if isinstance(part, Rule))
+    rules = (part for part in optimizer.parts() if isinstance(part, Rule))
     return [type(rule) for rule in rules if not isinstance(rule, CoupledDecay | DecoupledDecay)]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from optlab.verify.cases import PARAMETER, Case
 from optlab.verify.intervals import rounded
-from optlab.verify.parts import numbers, parts
+from optlab.verify.probes import settings_in
 from optlab.verify.replay import AS_TYPED, EXACTLY, FLOAT64, advance, replay
 
 _UPDATES = 1000  # the first ones tell enough
@@ -59,10 +59,9 @@ def losses(case: Case) -> Losses:
 
 def _vanished_epsilons(case: Case) -> Iterator[tuple[str, float]]:
     for track in case.tracks:
-        for part in parts(track.optimizer):
-            for name, value in numbers(part).items():
-                if name.startswith("eps") and value and not rounded(value, track.types.compute):
-                    yield name, value
+        for name, value in settings_in(track.optimizer):
+            if name.startswith("eps") and value and not rounded(value, track.types.compute):
+                yield name, value
 
 
 def _share(share: float) -> str:

@@ -10,10 +10,9 @@ import numpy as np
 
 from optlab.engine.rounding import dtype_named, with_types
 from optlab.verify.bounds import Narrowed, Reading, readings
-from optlab.verify.cases import Case, cast
+from optlab.verify.cases import Case, cast, with_optimizers
 from optlab.verify.intervals import rounded
 from optlab.verify.neighbours import knobs, with_gradients
-from optlab.verify.parts import with_optimizers
 from optlab.verify.replay import FLOAT32, FLOAT64, slot_layout
 from optlab.verify.search import Search
 

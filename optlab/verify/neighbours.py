@@ -1,7 +1,7 @@
 """The rules that lie one slip away from a given one. They come from the optimizer's own value."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, Literal, get_args, get_origin
 lazy from difflib import SequenceMatcher
 
@@ -11,8 +11,8 @@ from optlab.arrays import Array, SparseGrad
 from optlab.optimizers import Optimizer, Sparse
 from optlab.rules.decay import CoupledDecay, DecoupledDecay
 from optlab.rules.rule import Slots, Step, Wrapper
-from optlab.verify.cases import Case, Gradient, Miscount, Values
-from optlab.verify.parts import numbers, optimizers_of, parts, with_optimizers, with_parts
+from optlab.verify.cases import Case, Gradient, Miscount, Values, optimizers_of, with_optimizers
+from optlab.verify.probes import numbers
 from optlab.verify.replay import replay
 from optlab.verify.sums import Indivisible, SumMissing
 from optlab_schedules.curves import Constant
@@ -106,7 +106,7 @@ def _swapping(old: Any, make: Callable[[Any], Any], names: tuple[str, ...]) -> C
         alike = type(part) is type(old) and all(getattr(part, name) == getattr(old, name) for name in names)
         return make(part) if alike else part
 
-    return _of_optimizers(lambda optimizer: replace(with_parts(optimizer, swap), sparse=swap(optimizer.sparse)))
+    return _of_optimizers(lambda optimizer: replace(optimizer.with_parts(swap), sparse=swap(optimizer.sparse)))
 
 
 def _setting(part: Any, /, **values: Any) -> Change:
@@ -115,7 +115,8 @@ def _setting(part: Any, /, **values: Any) -> Change:
 
 def _all_parts(case: Case) -> list[Any]:
     sparse = any(track.is_sparse for track in case.tracks)
-    return [part for each in optimizers_of(case) for part in (*parts(each), *[each.sparse] * sparse)]
+    found = (part for each in optimizers_of(case) for part in (*each.parts(), *[each.sparse] * sparse))
+    return list(filter(is_dataclass, found))
 
 
 def conventions(case: Case) -> list[Neighbour]:
@@ -148,7 +149,7 @@ def _is_setting(part: Any, name: str, other: Any) -> bool:
 
 def _having(kind: type, name: str = "", value: Any = None) -> Callable[[Optimizer], bool]:
     def has(optimizer: Optimizer) -> bool:
-        each = [optimizer.sparse] if kind is Sparse else parts(optimizer)
+        each = [optimizer.sparse] if kind is Sparse else optimizer.parts()
         return any(type(part) is kind and (not name or getattr(part, name) == value) for part in each)
 
     return has
@@ -262,7 +263,7 @@ def knobs(case: Case) -> list[Knob]:
 
     found = {}
     for optimizer in optimizers_of(case):
-        for part in parts(optimizer):
+        for part in optimizer.parts():
             for name, value in numbers(part).items():
                 knob = Knob(_framework_name(optimizer, name, value), value, turning(part, name), name)
                 found[type(part), name, value] = knob

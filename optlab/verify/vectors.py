@@ -21,7 +21,7 @@ from optlab.verify.bounds import Reading
 from optlab.verify.cases import PARAMETER, Case, Gradient, Track, Values, cast
 from optlab.verify.coverage import blind_spots, setting_names
 from optlab.verify.judging import expecting_everything, judge
-from optlab.verify.parts import numbers, parts
+from optlab.verify.probes import epsilons
 from optlab.verify.replay import FLOAT32, FLOAT64, replay, slot_layout, starting_values
 from optlab.verify.tensors import WRITABLE, write
 from optlab_schedules import Schedule, SpecError
@@ -125,13 +125,12 @@ def _drawn(
     sparse: bool,
 ) -> Track:
     """Gradients reach down to epsilon, and parameters to where they do not hide the change."""
-    epsilons = [x for part in parts(member) for field, x in numbers(part).items() if field.startswith("eps") and x > 0]
     half = np.float16 in (dtype, dtype_named(member.precision.state or dtype.name))
-    least = 0.05 if half else float(np.clip(min(epsilons, default=1.0) / 10, 1e-12, 1e-4))
+    least = 0.05 if half else float(np.clip(min(epsilons(member), default=1.0) / 10, 1e-12, 1e-4))
     rows = random.permutation(shape[0])[: shape[0] * 2 // 3]
     indices = np.concat([rows, rows[:3], rows[:1]] if member.sparse.repeats != "refuse" else [rows])
     sizes = _spread(random, shape, least, 4.0 if half else max(4 * scale, 1.0))
-    sizes = np.where(sizes == 0, least, sizes) if half or not epsilons else sizes
+    sizes = np.where(sizes == 0, least, sizes) if half or not epsilons(member) else sizes
 
     def gradient() -> Gradient:
         if sparse:
