@@ -21,9 +21,10 @@ def _hull(*values: Array) -> Bounds:
     return Bounds(reduce(np.minimum, values), reduce(np.maximum, values))
 
 
-def _corners(function: Callable[..., Array], a: Bounds, b: Bounds) -> Bounds:
+def corners(function: Callable[..., Array], a: Bounds, b: Bounds) -> Bounds:
     """For a function that moves one way in each argument."""
-    return _hull(*(function(x, y) for x in a for y in b))
+    firsts, seconds = (x[:1] if x.low is x.high else x for x in (a, b))
+    return _hull(*(function(x, y) for x in firsts for y in seconds))
 
 
 def _unless(unknown: Array, bounds: Bounds) -> Bounds:
@@ -34,17 +35,17 @@ def _has_zero(x: Bounds) -> Array:
     return (x.low <= 0) & (x.high >= 0)
 
 
-def _absolute(x: Bounds) -> Bounds:
+def absolute(x: Bounds) -> Bounds:
     return Bounds(np.maximum(np.maximum(x.low, -x.high), 0.0), np.maximum(x.high, -x.low))
 
 
 def _quotient(function: np.ufunc, a: Bounds, b: Bounds) -> Bounds:
-    return _unless(_has_zero(b), _corners(function, a, b))
+    return _unless(_has_zero(b), corners(function, a, b))
 
 
 def _remainder(a: Bounds, b: Bounds) -> Bounds:
     first, last = _quotient(np.floor_divide, a, b)
-    stays, (low, high) = first == last, _corners(np.remainder, a, b)
+    stays, (low, high) = first == last, corners(np.remainder, a, b)
     wrapped = np.where(stays, low, np.minimum(b.low, 0)), np.where(stays, high, np.maximum(b.high, 0))
     return _unless(np.isnan(first + last), Bounds(*wrapped))
 
@@ -52,7 +53,7 @@ def _remainder(a: Bounds, b: Bounds) -> Bounds:
 def _power(base: Bounds, exponent: Bounds) -> Bounds:
     """It turns at a base of 0, and below that it has a value only for whole exponents."""
     nearest_zero = np.clip(0.0, base.low, base.high)
-    bounds = _hull(*_corners(np.power, base, exponent), *(np.power(nearest_zero, end) for end in exponent))
+    bounds = _hull(*corners(np.power, base, exponent), *(np.power(nearest_zero, end) for end in exponent))
     has_pole = _has_zero(base) & (exponent.low < 0)
     return _unless(has_pole | ((base.low < 0) & (exponent.low != exponent.high)), bounds)
 
@@ -68,7 +69,7 @@ def _wave(function: np.ufunc, crest: float, x: Bounds) -> Bounds:
 
 
 def _where(test: Bounds, yes: Bounds, no: Bounds) -> Bounds:
-    either = _hull(*yes, *no)
+    either = np.minimum(yes.low, no.low), np.maximum(yes.high, no.high)
     return Bounds(*(np.where(test.low, yes[i], np.where(test.high, either[i], no[i])) for i in (0, 1)))
 
 
@@ -90,7 +91,8 @@ def _rising(function: Callable[..., Array], *operands: Bounds) -> Bounds:
 
 _ROUNDING = {np.floor, np.ceil, np.trunc, np.rint, np.floor_divide}
 _KEEPING_WHOLE = {np.add, np.subtract, np.multiply, np.remainder, np.maximum, np.minimum}
-_RISING = [np.add, np.maximum, np.minimum, np.clip, np.positive, np.sign, np.floor, np.ceil, np.trunc, np.rint]
+_RISING: list[Any] = [np.add, np.maximum, np.minimum, np.fmax, np.fmin, np.clip, np.positive, np.sign]
+_RISING += [np.floor, np.ceil, np.trunc, np.rint]
 _RISING += [np.sqrt, np.cbrt, np.exp, np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p]
 _RISING += [np.sinh, np.tanh, np.arcsin, np.arctan, np.bitwise_and, np.bitwise_or, np.logical_and, np.logical_or]
 
@@ -99,13 +101,13 @@ OPERATIONS: dict[Any, Callable[..., Bounds]] = {
     **{function: partial(_quotient, function) for function in (np.divide, np.floor_divide)},
     np.negative: lambda x: Bounds(-x.high, -x.low),
     np.subtract: lambda a, b: Bounds(a.low - b.high, a.high - b.low),
-    np.multiply: partial(_corners, np.multiply),
+    np.multiply: partial(corners, np.multiply),
     np.remainder: _remainder,
     np.power: _power,
-    np.absolute: _absolute,
-    np.square: lambda x: _rising(np.square, _absolute(x)),
-    np.cosh: lambda x: _rising(np.cosh, _absolute(x)),
-    np.hypot: lambda a, b: _rising(np.hypot, _absolute(a), _absolute(b)),
+    np.absolute: absolute,
+    np.square: lambda x: _rising(np.square, absolute(x)),
+    np.cosh: lambda x: _rising(np.cosh, absolute(x)),
+    np.hypot: lambda a, b: _rising(np.hypot, absolute(a), absolute(b)),
     np.cos: partial(_wave, np.cos, 0),
     np.sin: partial(_wave, np.sin, np.pi / 2),
     np.tan: lambda x: _unless(_passes(x, np.pi / 2, np.pi), _rising(np.tan, x)),

@@ -1,4 +1,4 @@
-"""Interval arithmetic: the range that each result may lie in, once every operation has been rounded.
+"""Intervals with rounding: the range that each result may lie in, once every operation has been rounded.
 
 A rule runs on intervals as it does on arrays. Between operations of the engine an interval is kept as one complex
 array, low + high * 1j, which can be indexed, copied and summed like any other. NaN bounds say that the result
@@ -8,7 +8,7 @@ need not be finite.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, reduce
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ lazy import ml_dtypes
 
 from optlab.arrays import Array
 from optlab.engine.rounding import Operand, as_type, index_into
+from optlab.intervals import OPERATIONS, Bounds, absolute, corners
 
 
 class NoBounds(Exception):
@@ -87,6 +88,10 @@ class Interval(Operand):
         return self.arithmetic.arrays
 
     @property
+    def bounds(self) -> Bounds:
+        return Bounds(self.low, self.high)
+
+    @property
     def is_point(self) -> bool:
         return self.low is self.high
 
@@ -102,65 +107,14 @@ class Interval(Operand):
         return np.asarray(self.low, dtype)
 
 
-def _hull(*values: Array) -> tuple[Array, Array]:
-    return reduce(np.minimum, values), reduce(np.maximum, values)
+def _product(a: Interval, b: Interval) -> Bounds:
+    return OPERATIONS[np.square](a.bounds) if a is b else corners(np.multiply, a.bounds, b.bounds)
 
 
-def _ends(x: Interval) -> tuple[Array, ...]:
-    return (x.low,) if x.is_point else (x.low, x.high)
-
-
-def _corners(function: Callable[..., Array], a: Interval, b: Interval) -> tuple[Array, Array]:
-    return _hull(*(function(x, y) for x in _ends(a) for y in _ends(b)))
-
-
-def _absolute(x: Interval) -> tuple[Array, Array]:
-    return np.maximum(np.maximum(x.low, -x.high), 0.0), np.maximum(x.high, -x.low)
-
-
-def _product(a: Interval, b: Interval) -> tuple[Array, Array]:
-    if a is b:
-        low, high = _absolute(a)
-        return low * low, high * high
-    return _corners(np.multiply, a, b)
-
-
-def _where(condition: Interval, a: Interval, b: Interval) -> tuple[Array, Array]:
-    """A condition's bounds say whether it surely holds, and whether it may."""
-
-    def chosen(x: Array, y: Array, either: Callable[..., Array]) -> Array:
-        return np.where(condition.low, x, np.where(condition.high, either(x, y), y))
-
-    return chosen(a.low, b.low, np.minimum), chosen(a.high, b.high, np.maximum)
-
-
-def _not(bounds: tuple[Array, Array]) -> tuple[Array, Array]:
-    return np.logical_not(bounds[1]), np.logical_not(bounds[0])
-
-
-def _less(a: Interval, b: Interval) -> tuple[Array, Array]:
-    return np.less(a.high, b.low), ~np.greater_equal(a.low, b.high)
-
-
-def _equal(a: Interval, b: Interval) -> tuple[Array, Array]:
-    return np.equal(a.low, b.high) & np.equal(a.high, b.low), ~(np.less(a.high, b.low) | np.less(b.high, a.low))
-
-
-_EXACT: dict[Any, Callable[..., tuple[Array, Array]]] = {
-    np.negative: lambda x: (-x.high, -x.low),
-    np.absolute: _absolute,
-    np.where: _where,
-    np.less: _less,
-    np.greater: lambda a, b: _less(b, a),
-    np.less_equal: lambda a, b: _not(_less(b, a)),
-    np.greater_equal: lambda a, b: _not(_less(a, b)),
-    np.equal: _equal,
-    np.not_equal: lambda a, b: _not(_equal(a, b)),
-    np.isfinite: lambda x: (np.isfinite(x.low) & np.isfinite(x.high), np.ones(x.shape, bool)),
-    **dict.fromkeys([np.invert, np.logical_not], lambda x: _not((x.low, x.high))),
-}
-_RISING = {np.maximum, np.minimum, np.fmax, np.fmin, np.clip, np.sign, np.floor, np.positive}
-_RISING |= {np.bitwise_and, np.bitwise_or, np.logical_and, np.logical_or}
+_EXACT: set[Any] = {np.negative, np.positive, np.absolute, np.sign, np.floor}
+_EXACT |= {np.maximum, np.minimum, np.fmax, np.fmin, np.clip}
+_EXACT |= {np.where, np.less, np.greater, np.less_equal, np.greater_equal, np.equal, np.not_equal}
+_EXACT |= {np.invert, np.logical_not, np.bitwise_and, np.bitwise_or, np.logical_and, np.logical_or}
 _RISING_ROUNDED = {np.sqrt, np.exp, np.expm1, np.log, np.log1p, np.tanh}
 _REARRANGING = {index_into, np.reshape, np.moveaxis, np.swapaxes, np.transpose, np.expand_dims, np.broadcast_to}
 _REARRANGING |= {np.zeros_like, np.ones_like, np.max, np.amax, np.min, np.amin, np.all, np.any}
@@ -225,11 +179,11 @@ class IntervalArithmetic:
         """x * (y / z) may be worked out as x * y / z, where the product can underflow."""
         divisors = [x.divisor for x in xs if x.divisor is not None]
         if function is np.divide and not xs[1].is_setting:
-            result.divisor = _absolute(xs[1])[0]
+            result.divisor = absolute(xs[1].bounds).low
         elif function is np.sqrt and divisors:
             result.divisor = np.sqrt(divisors[0])
         elif function is np.multiply and divisors and not any(x.is_setting for x in xs):
-            error = np.fmin(rounding_in(self.arrays).underflow / divisors[0], _absolute(result)[1])
+            error = np.fmin(rounding_in(self.arrays).underflow / divisors[0], absolute(result.bounds).high)
             result.low, result.high = result.low - error, result.high + error
         return result
 
@@ -253,12 +207,12 @@ class IntervalArithmetic:
 
     def _bounds(self, function: Any, xs: list[Interval], rounding: Rounding) -> tuple[Array, Array]:
         if function in _EXACT:
-            return _EXACT[function](*xs)
-        if function in _RISING:
-            return function(*(x.low for x in xs)), function(*(x.high for x in xs))
+            return OPERATIONS[function](*(x.bounds for x in xs))
         a, b = xs[0], xs[-1]
+        if function is np.isfinite:
+            return np.isfinite(a.low) & np.isfinite(a.high), np.ones(a.shape, bool)
         if function in (np.add, np.subtract):
-            ends = (a.low + b.low, a.high + b.high) if function is np.add else (a.low - b.high, a.high - b.low)
+            ends = OPERATIONS[function](a.bounds, b.bounds)
             # A sum that is subnormal is exact, unless it is flushed.
             return self._widened(rounding, *ends, underflow=0.0 if self.arrays == np.float16 else None)
         if function in (np.multiply, np.square) or (function is np.power and b.is_point and np.all(b.low == 2)):
@@ -267,7 +221,7 @@ class IntervalArithmetic:
             return self._widened(rounding, *self._quotient(a, b))
         low = np.maximum(a.low, 0.0) if self.finite and function in (np.sqrt, np.power) else a.low
         if function is np.power:
-            return self._widened(rounding, *_corners(np.power, Interval(low, a.high, self), b), times=2)
+            return self._widened(rounding, *corners(np.power, Bounds(low, a.high), b.bounds), times=2)
         if function in _RISING_ROUNDED:
             return self._widened(rounding, function(low), function(a.high), times=1 if function is np.sqrt else 2)
         raise NoBounds
@@ -281,10 +235,10 @@ class IntervalArithmetic:
         low = np.where(b.low == 0, rounding.underflow, b.low) if self.finite else b.low
         if (through_zero := (low <= 0) & (b.high >= 0)).any():
             low = np.where(through_zero, np.nan, low)
-        return _corners(np.divide, a, Interval(low, np.maximum(low, b.high), self))
+        return corners(np.divide, a.bounds, Bounds(low, np.maximum(low, b.high)))
 
     def _sum(self, function: Any, x: Interval, *arguments: Any, **keywords: Any) -> tuple[Array, Array]:
-        low, high, size = (function(end, *arguments, **keywords) for end in (x.low, x.high, _absolute(x)[1]))
+        low, high, size = (function(end, *arguments, **keywords) for end in (x.low, x.high, absolute(x.bounds).high))
         error = size * self.sum_error(np.size(x.low) // max(np.size(low), 1))
         return self._widened(rounding_in(self.arrays), low - error, high + error)
 
