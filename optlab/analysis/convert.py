@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 from optlab.analysis.porting.drafts import OPTIMIZER, PARAMS, RATE, Draft, written
-from optlab.analysis.porting.reading import Only, has_optimizer, subject
+from optlab.analysis.porting.rates import top_rate
+from optlab.analysis.porting.reading import Only, subject
 from optlab.analysis.porting.schedule_diff import compare_schedules
-from optlab.analysis.porting.schedule_search import Offer, base_optimizer, ported_schedule
+from optlab.analysis.porting.schedule_search import Offer, ported_schedule
 from optlab.analysis.porting.targets import TARGETS, Target
 from optlab.analysis.porting.verdicts import Diff, Difference, told_apart
 from optlab.specs import building, registry
 from optlab.specs.checks import checked
-from optlab.specs.notes import collecting_notes
 from optlab.specs.overrides import Overrides
 from optlab.specs.parameters import Parameters
 from optlab.specs.request import RunOptions
-from optlab.specs.sources import Source, Spec
+from optlab.specs.sources import Spec
 from optlab_schedules import Schedule, SpecError
 from optlab_schedules.curves import Constant
 from optlab_schedules.errors import brief, suggest
@@ -59,19 +59,20 @@ def convert(
     """
     if not isinstance(to, str) or to.lower() not in TARGETS:
         raise SpecError(f"cannot convert to {brief(repr(to))}. {suggest(str(to), TARGETS)}")
-    target, given, shared = TARGETS[to.lower()], subject(spec), Overrides.of(overrides)
+    target, shared = TARGETS[to.lower()], Overrides.of(overrides)
     run: dict[str, Any] = {"lr": lr, "steps": steps, **options}
-    rates_only = checked("only", only, Only) is not None
-    with collecting_notes() as unread:
-        whole = schedule is not None or (not rates_only and has_optimizer(given, shared, run))
-    if isinstance(given, Schedule) or (isinstance(given, Source) and not whole):
-        rates = building.schedule(given, overrides=shared, **run)
-    else:
-        optimizer = building.optimizer(given, schedule, shared, **run)
-        if not rates_only:
-            return _optimizer(optimizer, target)
-        rates = replace(optimizer.schedule, notes=optimizer.notes)
-    return _schedule(replace(rates, notes=(*rates.notes, *unread)), target)
+    given, rates_only = subject(spec, shared, run), checked("only", only, Only) is not None
+    if schedule is None and (rates_only or not given.has_optimizer):
+        rates = building.schedule(given.rates, overrides=shared, **run)
+        if given.unread and not rates_only:
+            raise given.refusal("convert")
+        return _schedule(rates, target)
+    if isinstance(given.spec, Schedule):
+        raise SpecError("--schedule drives an optimizer, and this is a schedule. Leave it out.")
+    optimizer = building.optimizer(given.spec, schedule, shared, **run)
+    if rates_only:
+        return _schedule(replace(optimizer.schedule, notes=optimizer.notes), target)
+    return _optimizer(optimizer, target)
 
 
 def _on_own_clock(source: Schedule, target: Target) -> tuple[Schedule, list[str]]:
@@ -89,17 +90,13 @@ def _on_own_clock(source: Schedule, target: Target) -> tuple[Schedule, list[str]
 def _schedule(given: Schedule, target: Target) -> Conversion:
     source, notes = _on_own_clock(given, target)
     offer = ported_schedule(source, target)
-    text, rates = target.text(offer.draft), offer.rates if _scales(offer) else ()
-    whole = offer.draft.filled(OPTIMIZER, base_optimizer(offer)) if isinstance(offer.draft, Draft) else offer.draft
-    back = building.schedule(written(whole) if rates else text, steps=source.run_length)
+    text, rates = target.text(offer.draft), offer.rates if offer.scales else ()
+    back = building.schedule(offer.standalone if rates else text, steps=source.run_length)
     check = compare_schedules(replace(source, settings={}), replace(back, horizon=source.horizon))
     if rates:
         notes.append(f"give the optimizer{"'s groups" * (len(rates) > 1)} lr={', '.join(map(written, rates))}")
-    return Conversion(text, rates[0] if rates else None, check, (*given.notes, *notes, *_verdict(check, target, text)))
-
-
-def _scales(offer: Offer) -> bool:
-    return isinstance(offer.draft, Draft) and OPTIMIZER in offer.draft.arguments
+    notes += _verdict(check, target, text)
+    return Conversion(text, rates[0] if rates else None, check, (*given.notes, *notes))
 
 
 def _optimizer(given: Optimizer, target: Target) -> Conversion:
@@ -121,7 +118,7 @@ def _optimizer(given: Optimizer, target: Target) -> Conversion:
         rule = settings_of(source)["rule"]
         raise SpecError(f"{target.name} has no optimizer like {rule}. `optlab list optimizers` shows what each has.")
     text, check = min(tried, key=lambda pair: (not pair[1].same, 0 if source.groups else _remoteness(pair[1])))
-    lr = offer.rates[0] if offer and _scales(offer) else None
+    lr = offer.rates[0] if offer and offer.scales else None
     notes += [*_verdict(check, target, text), *_loop_clips(source, target)]
     if "{'params': " in text:
         notes.append("each group's params are named as in the source; put the tensors themselves there")
@@ -134,20 +131,19 @@ def _remoteness(check: Diff) -> float:
 
 
 def _texts(source: Optimizer, offer: Offer | None, target: Target) -> Iterator[str]:
-    first = source.members[0]
-    for draft in candidates(first, target):
-        if offer is None or target.wraps:
-            rates = offer.rates if offer else [member.schedule(0) for member in source.members]
-            whole = _with_groups(draft, source, rates, target).filled(RATE, rates[0])
-            yield target.text(
-                offer.draft.filled(OPTIMIZER, whole) if offer and isinstance(offer.draft, Draft) else whole
-            )
+    """Each candidate for the optimizer, put together with its rate or its schedule."""
+    rates = list(offer.rates) if offer and target.wraps else [top_rate(each.schedule) for each in source.members]
+    for draft in candidates(source.members[0], target):
+        whole = _with_groups(draft, source, rates, target)
+        if offer is None:
+            yield target.text(whole.filled(RATE, rates[0]))
+        elif target.wraps and isinstance(offer.draft, Draft):
+            yield target.text(offer.draft.filled(OPTIMIZER, whole.filled(RATE, rates[0])))
         else:
-            rates = [float(member.schedule([0, int(member.schedule.warmup)]).max()) for member in source.members]
-            yield target.text(_with_groups(draft, source, rates, target).filled(RATE, offer.draft))
+            yield target.text(whole.filled(RATE, offer.draft))
 
 
-def _with_groups(draft: Draft, source: Optimizer, rates: Any, target: Target) -> Draft:
+def _with_groups(draft: Draft, source: Optimizer, rates: list[float], target: Target) -> Draft:
     """Where the call takes parameter groups, each gets the arguments in which it departs from the first."""
     known = registry.resolve(draft.name).parameters
     marker = next((mark for parameter in known.values() if (mark := parameter.mark(Parameters))), None)
@@ -175,10 +171,9 @@ def _loop_clips(source: Optimizer, target: Target) -> Iterator[str]:
 def _verdict(check: Diff, target: Target, text: str) -> Iterator[str]:
     """What the reading back found."""
     yield from (note.replace("in the first", "in the source").replace("in the second", "here") for note in check.notes)
-    if imports := [
-        line for module, line in (("math.", "import math"), ("jnp.", "import jax.numpy as jnp")) if module in text
-    ]:
-        yield f"the lambda needs `{imports[0]}`"
+    for module, line in (("math.", "import math"), ("jnp.", "import jax.numpy as jnp")):
+        if module in text:
+            yield f"the lambda needs `{line}`"
     if not check.same:
         yield f"{target.name} has no exact form, so this is the nearest: it is {check.summary}"
         yield from map(_reason, check.differences[:_MOST_REASONS])

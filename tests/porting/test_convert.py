@@ -154,3 +154,10 @@ def test_a_garden_config_keeps_its_average_and_its_exclusions():
 
 def test_one_odd_step_is_not_smoothed_over():
     assert optlab.convert("lambda n: 0.2 if n / 3 == 70_001 else 0.1", "torch", steps=300_000).exact
+
+
+def test_an_optimizer_that_cannot_be_read_is_not_left_out():
+    config = {"learning_rate": {"type": "constant"}, "optimizer": {"type": "slide"}}
+    with pytest.raises(optlab.SpecError, match=r"(?s)slide.*--only schedule"):
+        optlab.convert(config, "optax")
+    assert optlab.convert(config, "optax", only="schedule").exact

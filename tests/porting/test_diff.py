@@ -34,6 +34,7 @@ DIFFERENT = {
     "late-averaging": ("asgd", "asgd(t0=1e7)", "t0"),
     "late-rate": ("adam(lr=step(lr=0.1, milestones=[3_000_000]))", "adam(lr=0.1)", "lr(3000000)"),
     "late-formula": ("lambda n: 0.1 if n < 123_456 else 0.2", "0.1", "lr(123456)"),
+    "odd-step-in-a-formula": ("lambda n: 0.2 if n / 3 == 70_001 else 0.1", "0.1", "lr(210003)"),
     "exclusion": ("garden.lamb(0.1, exclude_from_weight_decay=['b'])", "garden.lamb(0.1)", "rule for names with b"),
     "lazy": ("paddle.Adam(lazy_mode=True)", "paddle.Adam()", "absent rows"),
     "slot-type": ("optax.adam(0.1, mu_dtype='bfloat16')", "optax.adam(0.1)", "m_dtype"),
@@ -126,6 +127,16 @@ def test_a_formula_that_turns_late_still_parts_momentum_forms():
     assert optlab.diff(TORCH_SGD, KERAS_SGD, schedule="lambda n: lr if n < 40_000 else lr / 2").first_step == 40_000
 
 
-def test_an_optimizer_that_is_left_out_is_named():
-    config = {"learning_rate": {"type": "constant"}, "optimizer": {"type": "slide"}}
-    assert any("not its optimizer" in note for note in optlab.diff(config, config).notes)
+UNREADABLE = {"learning_rate": {"type": "constant", "constant": {"learning_rate": 0.1}}, "optimizer": {"type": "slide"}}
+
+
+@pytest.mark.parametrize("other", [UNREADABLE, "sgd(lr=0.1)"], ids=["itself", "an-optimizer"])
+def test_equal_rates_do_not_make_an_unread_optimizer_the_same(other):
+    with pytest.raises(optlab.SpecError, match=r"(?s)slide.*--only schedule"):
+        optlab.diff(other, UNREADABLE)
+    assert optlab.diff(other, UNREADABLE, only="schedule").same
+
+
+def test_an_unread_optimizer_is_not_needed_for_these_answers():
+    assert optlab.diff(UNREADABLE, "constant(lr=0.1)").same
+    assert not optlab.diff(UNREADABLE, "sgd(lr=0.2)").same

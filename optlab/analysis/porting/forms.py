@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from optlab.analysis.porting.drafts import tidy
-from optlab.analysis.porting.rates import telling_steps, whole_steps
+from optlab.analysis.porting.rates import curves_in, telling_steps, whole_steps
 from optlab_schedules import Schedule
 from optlab_schedules.curves import Array, Curve, Exponential, Repeat
 from optlab_schedules.schedule import values_at
@@ -95,15 +95,8 @@ def _steps(flat: Form, n: Array, y: Array) -> Iterator[Form]:
     yield from (listed, stairs, replace(stairs, end=levels[-1]))
 
 
-def _nodes(curve: Curve) -> Iterator[Curve]:
-    yield curve
-    for part in vars(curve).values():
-        for inner in part if isinstance(part, tuple) else [part]:
-            yield from _nodes(inner) if isinstance(inner, Curve) else ()
-
-
 def _open_ended(flat: Form, curve: Curve, length: int) -> Iterator[Form]:
-    nodes, last = list(islice(_nodes(curve), 100)), _at(curve, length - 1)
+    nodes, last = list(islice(curves_in(curve), 100)), _at(curve, length - 1)
     ratio = float(values_at(curve, flat.warmup + 1)) / flat.peak
     rates = [(n.factor, n.period, n.stairs) for n in nodes if isinstance(n, Exponential) and not n.period % 1]
     for factor, period, stairs in [*rates[:2], (tidy(ratio, 15), 1, False)]:

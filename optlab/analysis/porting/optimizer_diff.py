@@ -8,10 +8,11 @@ from functools import partial
 import numpy as np
 
 from optlab.analysis.porting.rates import MAX_COMPARED, Progress, telling_steps
-from optlab.analysis.porting.schedule_diff import compare_schedules
-from optlab.analysis.porting.settings import ALWAYS_FELT, Settings, differing, is_number, settings_of, shown
+from optlab.analysis.porting.schedule_diff import compare_schedules, side_by_side
+from optlab.analysis.porting.settings import ALWAYS_FELT, Settings, differing, is_lazy, settings_of, shown
 from optlab.analysis.porting.verdicts import Diff, Difference
 from optlab.optimizers import Optimizer
+from optlab.specs.swept import is_number
 from optlab_schedules import Schedule
 from optlab_schedules.curves import Constant, Piecewise
 from optlab_schedules.schedule import values_at
@@ -30,31 +31,10 @@ _SPARSE = {
 def compare_optimizers(a: Optimizer, b: Optimizer, sparse: bool = False, progress: Progress = None) -> Diff:
     if not (a.groups or b.groups):
         return _compare(a, b, sparse, progress)
-    count = max(len(a.members), len(b.members))
-    theirs = b.members
-    if sorted(map(repr, _tensors(a))) == sorted(map(repr, _tensors(b))) and len(set(_tensors(a))) == count:
-        theirs = [b.members[_tensors(b).index(tensors)] for tensors in _tensors(a)]
-    elif a.groups and b.groups and (len(a.groups) != len(b.groups) or any(o != a.members[0] for o in a.members)):
-        counted = len(a.groups) != len(b.groups)
-        odd = Difference("groups", *(len(o.groups) if counted else " | ".join(_tensors(o)) for o in (a, b)))
-        return _together(a, b, theirs, sparse, progress, [odd] * (odd.a != odd.b))
-    return _together(a, b, theirs, sparse, progress, [])
-
-
-def _tensors(optimizer: Optimizer) -> list[str]:
-    return [", ".join(sorted(map(str, group.members))) for group in optimizer.groups]
-
-
-def _together(
-    a: Optimizer, b: Optimizer, theirs: list[Optimizer], sparse: bool, progress: Progress, more: list[Difference]
-) -> Diff:
-    """Group with group. An optimizer with no groups stands for all of the other's."""
-    count, ours = max(len(a.members), len(theirs)), a.members
-    each = [
-        _compare(ours[min(i, len(ours) - 1)], theirs[min(i, len(theirs) - 1)], sparse, progress) for i in range(count)
-    ]
+    pairs, more = _paired(a, b)
+    each = [_compare(ours, theirs, sparse, progress) for ours, theirs in pairs]
     scopes = ["each group" if o.clips_by_group and len(o.groups) > 1 else "all groups" for o in (a, b)]
-    if scopes[0] != scopes[1] and any("clip_global_norm" in settings_of(member) for member in ours):
+    if scopes[0] != scopes[1] and any("clip_global_norm" in settings_of(member) for member in a.members):
         more = [*more, Difference("clip_global_norm over", *scopes)]
     labelled = [d._replace(setting=f"group {i}: {d.setting}") for i, own in enumerate(each) for d in own.differences]
     return replace(
@@ -66,13 +46,26 @@ def _together(
     )
 
 
+def _paired(a: Optimizer, b: Optimizer) -> tuple[list[tuple[Optimizer, Optimizer]], list[Difference]]:
+    """Groups by their tensors, or else in order; and how the grouping differs. No groups stand for all."""
+    ours, theirs = ([", ".join(sorted(map(str, group.members))) for group in each.groups] for each in (a, b))
+    if sorted(ours) == sorted(set(theirs)) and len(ours) == len(theirs):
+        return [(own, b.members[theirs.index(tensors)]) for own, tensors in zip(a.members, ours, strict=True)], []
+    pairs = side_by_side(a.members, b.members)
+    if ours and theirs and len(ours) != len(theirs):
+        return pairs, [Difference("groups", len(ours), len(theirs))]
+    if ours and theirs and ours != theirs and any(member != a.members[0] for member in a.members):
+        return pairs, [Difference("groups", " | ".join(ours), " | ".join(theirs))]
+    return pairs, []
+
+
 def _compare(a: Optimizer, b: Optimizer, sparse: bool, progress: Progress) -> Diff:
     rates = compare_schedules(_rates(a), _rates(b), progress)
     ours, theirs = _settings(a), _settings(b)
     names = differing(ours, theirs)
     listed = [Difference(name, shown(ours, name, theirs), shown(theirs, name, ours)) for name in names]
     a, b = _runnable(a), _runnable(b)
-    dense = probing.partings(a, b, _sizes(ours, theirs), _stretches(a.schedule, rates)) if names else []
+    dense = probing.partings(a, b, probing.sizes_for(a, b), _stretches(a.schedule, rates)) if names else []
     agree = all(each.step is None for each in dense)
     unfelt = [name for name in names if not _would_show(name, ours, theirs)]
     # Nothing can make up for one number that differs alone, however little.
@@ -82,7 +75,7 @@ def _compare(a: Optimizer, b: Optimizer, sparse: bool, progress: Progress) -> Di
 
     notes = list(rates.notes)
     rows, on_rows = _sparse(a, b, probes=agree and rates.same)
-    if sparse or _is_for_sparse(a, ours) or _is_for_sparse(b, theirs):
+    if sparse or any(each.sparse.required or is_lazy(each) for each in (a, b)):
         same, listed, dense = same and not rows, listed + rows, dense + on_rows
     else:
         notes += [
@@ -125,18 +118,11 @@ def _would_show(name: str, ours: Settings, theirs: Settings) -> bool:
     return plain and name.partition(" (")[0] in ALWAYS_FELT
 
 
-def _sizes(*settings: Settings) -> list[float]:
-    """The usual sizes; and beyond them, those that reach every epsilon and every clip."""
-    numbers = [(name, value) for each in settings for name, value in each.items() if is_number(value) and value > 0]
-    small = [size for name, eps in numbers if name.startswith("eps") for size in (eps, eps**0.5) if size < 5e-10]
-    large = [10 * limit for name, limit in numbers if name.startswith("clip") and 10 < limit < 1e100]
-    return sorted({*probing.SIZES, *(float(f"{size:.0e}") for size in small + large)})
-
-
 def _stretches(schedule: Schedule, rates: Diff) -> list[int]:
     """Where to run some updates: at the start, where the rate first and most changes, and where the rates part."""
     assert rates.steps
-    for length in (rates.steps, *[MAX_COMPARED] * (schedule.steps is None)):  # an open-ended one may turn much later
+    further = [] if schedule.steps else [MAX_COMPARED]  # an open-ended one may turn much later
+    for length in (rates.steps, *further):
         n = telling_steps([schedule.curve], 1, length)
         with np.errstate(all="ignore"):
             changes = np.nan_to_num(np.abs(values_at(schedule.curve, n) - values_at(schedule.curve, n - 1)))
@@ -157,22 +143,18 @@ def _only_at_this_rate(a: Optimizer, b: Optimizer, names: list[str]) -> Iterator
             )
 
 
-def _is_for_sparse(optimizer: Optimizer, settings: Settings) -> bool:
-    """Nobody gets a lazy Adam without asking for it."""
-    return optimizer.sparse.required or (optimizer.sparse.absent == "skip" and settings["rule"] == "Adam")
-
-
 def _sparse(a: Optimizer, b: Optimizer, probes: bool) -> tuple[list[Difference], list[probing.Parting]]:
     """How they differ on sparse gradients. With `probes` they agree on dense ones, so computing can tell."""
     ours, theirs = a.sparse, b.sparse
-    listed = [Difference("dense gradients", *("refused" if s.required else "taken" for s in (ours, theirs)))]
-    listed, found = listed * (ours.required != theirs.required), []
+    listed, found = [], []
+    if ours.required != theirs.required:
+        listed.append(Difference("dense gradients", *("refused" if s.required else "taken" for s in (ours, theirs))))
     for field, name in (("absent", "absent rows"), ("repeats", "repeated rows")):
         ways = [getattr(each, field) for each in (ours, theirs)]
         clipped = field == "repeats" and ours.clips_listed != theirs.clips_listed and bool(a.before)
         if ways[0] == ways[1] and not clipped:
             continue
-        if probes and not {"refuse"} & {ours.absent, theirs.absent, *ways}:
+        if probes and "refuse" not in (ours.absent, theirs.absent, *ways):
             (parting,) = probing.partings(a, b, [1.0], rows=field)  # type: ignore[arg-type]
             if parting.step is None:
                 continue

@@ -8,7 +8,8 @@ from functools import cache
 from typing import Any, Literal, Union, get_args, get_origin
 
 from optlab.analysis.porting.drafts import PARAMS, RATE, Draft, call
-from optlab.analysis.porting.settings import DECOUPLED, UNSCALED, Settings, differing, is_number, settings_of
+from optlab.analysis.porting.rates import top_rate
+from optlab.analysis.porting.settings import DECOUPLED, UNSCALED, Settings, differing, is_lazy, settings_of
 from optlab.analysis.porting.targets import Target
 from optlab.optimizers import Optimizer
 from optlab.rules.accumulation import Accumulation
@@ -20,8 +21,8 @@ from optlab.specs.checks import Misfit, fit
 from optlab.specs.parameters import Parameters, Refused, Role
 from optlab.specs.registry import Entry
 from optlab.specs.signatures import REQUIRED, Parameter, hints, unwrap
+from optlab.specs.swept import is_number
 from optlab_schedules import Schedule, SpecError
-from optlab_schedules.curves import Constant
 
 _ADAMS = ("NAdam", "RAdam", "AdEMAMix")
 _INSIDE = "inside the root"
@@ -118,10 +119,9 @@ def _nearest(source: Optimizer, blanks: list[Draft], target: Target) -> list[Dra
 
 def _goals(wanted: Settings, source: Optimizer, rules: set[str]) -> Iterator[Settings]:
     """The settings; and others that do the same, or nearly, in a framework that lacks the convention."""
-    rate = source.schedule
     if wanted.get("decay_kind") == UNSCALED:
-        peak = rate(0) if isinstance(rate.curve, Constant) else max(rate([0, int(rate.warmup)]))
-        wanted = wanted | {"decay_kind": DECOUPLED, "weight_decay": wanted["weight_decay"] / (peak or 1.0)}
+        peak = top_rate(source.schedule) or 1.0
+        wanted = wanted | {"decay_kind": DECOUPLED, "weight_decay": wanted["weight_decay"] / peak}
     yield wanted
     if wanted["rule"] in _ADAMS and wanted["rule"] not in rules:
         yield wanted | {"rule": "Adam"} | ({"nesterov": True} if wanted["rule"] == "NAdam" else {})
@@ -136,9 +136,8 @@ def _goals(wanted: Settings, source: Optimizer, rules: set[str]) -> Iterator[Set
 
 
 def _described(optimizer: Optimizer) -> Settings:
-    lazy = optimizer.sparse.absent == "skip" and settings_of(optimizer)["rule"] == "Adam"
-    sparse = {"lazy": True} if lazy else {}
-    return settings_of(optimizer) | sparse | ({"only sparse": True} if optimizer.sparse.required else {})
+    sparse = {"lazy": is_lazy(optimizer), "only sparse": optimizer.sparse.required}
+    return settings_of(optimizer) | {name: True for name, holds in sparse.items() if holds}
 
 
 def _settings(draft: Draft) -> Settings | None:
@@ -175,9 +174,8 @@ class _Fit:
         """Each argument that could be changed, those of inner calls included."""
         for name, parameter in registry.resolve(draft.name).parameters.items():
             fixed = parameter.mark(Parameters) or parameter.mark(Refused) or name.startswith("*")
-            if not (
-                fixed or name in self.target.withheld or {Role.IGNORED, Role.OPTIMIZER_RATE} & set(parameter.marks)
-            ):
+            no_setting = parameter.has(Role.IGNORED) or parameter.has(Role.OPTIMIZER_RATE)
+            if not (fixed or no_setting or name in self.target.withheld):
                 yield (name,)
         for at, inner in [*enumerate(draft.arguments), *draft.keywords.items()]:
             yield from ((at, *path) for path in self._paths(inner)) if isinstance(inner, Draft) else ()

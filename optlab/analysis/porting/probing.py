@@ -1,8 +1,7 @@
 """Runs two optimizers side by side in float64, on gradients of every size at once: each size is one trial."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -13,8 +12,8 @@ from optlab.engine.rounding import Arithmetic
 from optlab.engine.stepping import at_update, new_slot
 from optlab.engine.update import Tensor, merged, update_all
 from optlab.optimizers import Optimizer
-from optlab.rules.rule import Rule, Step
-from optlab_schedules import SpecError
+from optlab.rules.rule import Step
+from optlab.verify.probes import Layout, clip_limits, epsilons, layout_for
 
 UPDATES = 16
 SIZES = (0.0, 1e-9, 1e-8, 1e-7, 1e-6, 1e-4, 1e-2, 1.0, 100.0)
@@ -23,7 +22,6 @@ _ROWS = {"absent": ([0, 2], [1]), "repeats": ([0, 1, 2, 2], [0, 0, 1, 2])}
 _FLOAT64 = np.dtype(np.float64)
 
 type Rows = Literal["absent", "repeats"] | None
-type Layout = dict[str, Shape]
 
 
 @dataclass(frozen=True)
@@ -38,23 +36,11 @@ class Parting:
     """The first update in which they differ."""
 
 
-def layout_for(a: Optimizer, b: Optimizer) -> Layout:
-    """A matrix, a vector, and a tensor for each name that an exclusion list or a mask speaks of."""
-    rules = [rule for optimizer in (a, b) for rule in _rules(optimizer.rule)]
-    masks = [name for rule in rules for name in getattr(rule, "mask", ())]
-    patterns = [name.strip("^$") for rule in rules for name in getattr(rule, "patterns", ())]
-    matrices: Layout = dict.fromkeys((masks or ["weight", *patterns])[:8], (3, 4))
-    with suppress(SpecError):  # a rule may take only matrices
-        for optimizer in (a, b):
-            optimizer.for_tensors(["vector"], [(3,)])
-        return matrices | {"vector": (3,)}
-    return matrices if masks else matrices | {"other": (3, 2)}
-
-
-def _rules(rule: Rule) -> Iterator[Rule]:
-    yield rule
-    for inner in rule.inner_rules():
-        yield from _rules(inner)
+def sizes_for(a: Optimizer, b: Optimizer) -> list[float]:
+    """The usual sizes; and beyond them, those that reach every epsilon and every clip."""
+    small = [size for each in (a, b) for eps in epsilons(each) for size in (eps, eps**0.5) if size < 5e-10]
+    large = [10 * limit for each in (a, b) for limit in clip_limits(each) if 10 < limit < 1e100]
+    return sorted({*SIZES, *(float(f"{size:.0e}") for size in small + large)})
 
 
 def _scatter(shape: Shape, seed: float) -> Array:
@@ -100,10 +86,10 @@ def _gaps(a: Array, b: Array) -> Array:
 
 
 def partings(
-    a: Optimizer, b: Optimizer, sizes: Sequence[float] = SIZES, counts: Sequence[int] = (0,), rows: Rows = None
+    a: Optimizer, b: Optimizer, sizes: Sequence[float], counts: Sequence[int] = (0,), rows: Rows = None
 ) -> list[Parting]:
     """For each size of gradient. A stretch of updates begins at each of `counts`, the first of which is 0."""
-    layout, scales = layout_for(a, b), np.array(sizes)
+    layout, scales = layout_for([a, b], (3, 4), (3,)), np.array(sizes)
     a, b = (replace(each, sparse=replace(each.sparse, required=False)) for each in (a, b))
     with np.errstate(all="ignore"):
         gaps = np.concat([_gaps(*(_trajectory(each, layout, scales, n, rows) for each in (a, b))) for n in counts])

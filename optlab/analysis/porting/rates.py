@@ -1,17 +1,20 @@
 """Where two schedules part, from the values at every step."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
-from optlab.plots.overlays import Overlay
 from optlab_schedules import Schedule, SpecError
 from optlab_schedules.curves import Array, Curve
+from optlab_schedules.formulas import Formula
 from optlab_schedules.schedule import MAX_STEP, values_at
 
 MAX_COMPARED = 10**9
+FORMULA_REACH = 10**6
+"""A formula can turn anywhere, so with no run's length it is compared at every step up to here."""
 _BLOCK, _GRID, _KNOTS = 2**15, 2048, 1000
 
 type Progress = Callable[[float, float], None] | None
@@ -45,6 +48,20 @@ def peak_of(values: Array) -> float:
     return float(np.abs(values).max(where=np.isfinite(values), initial=0.0))
 
 
+def top_rate(schedule: Schedule) -> float:
+    """At the start, or after the warmup."""
+    return float(schedule([0, int(schedule.warmup)]).max())
+
+
+def curves_in(curve: Curve) -> Iterator[Curve]:
+    """Itself, and all that it is made of."""
+    yield curve
+    for part in vars(curve).values():
+        for inner in part if isinstance(part, tuple) else [part]:
+            if isinstance(inner, Curve):
+                yield from curves_in(inner)
+
+
 def gaps_at(n: Array, a: Array, b: Array, peak: float) -> Array:
     """Zero where rounding explains the gap. That grows with the step, as the error in gamma**n does."""
     with np.errstate(all="ignore"):
@@ -56,7 +73,7 @@ def gaps_at(n: Array, a: Array, b: Array, peak: float) -> Array:
         return np.where(gaps > np.abs(a) * (1e-11 + 4e-16 * np.minimum(n, MAX_COMPARED)) + 2e-14 * peak, gaps, 0.0)
 
 
-def gap_over(a: Curve, b: Curve, blocks: Iterator[Array] | list[Array], peak: float = 0.0) -> Gap:
+def gap_over(a: Curve, b: Curve, blocks: Iterable[Array], peak: float = 0.0) -> Gap:
     first, at, largest = None, None, 0.0
     for n in blocks:
         ours, theirs = values_at(a, n), values_at(b, n)
@@ -76,59 +93,34 @@ def gap_between(a: Curve, b: Curve, length: int, progress: Progress = None) -> G
         raise SpecError(
             f"every step is compared, which is done for {MAX_COMPARED:,} at most, not {length:,}. Give fewer --steps."
         )
+    return gap_over(a, b, _blocks(0, length, progress), peak_of(values_at(a, telling_steps([a], 0, length))))
 
-    def blocks() -> Iterator[Array]:
-        for first in range(0, length, _BLOCK):
-            yield np.arange(first, min(first + _BLOCK, length), dtype=float)
-            if progress:
-                progress(first, length)
 
-    return gap_over(a, b, blocks(), peak_of(values_at(a, telling_steps([a], 0, length))))
+def _blocks(first: int, stop: int, progress: Progress = None) -> Iterator[Array]:
+    for start in range(first, stop, _BLOCK):
+        yield np.arange(start, min(start + _BLOCK, stop), dtype=float)
+        if progress:
+            progress(start, stop)
 
 
 def parting_after(a: Curve, b: Curve, length: int) -> int | None:
-    """A step from `length` on at which they differ, found by sampling."""
+    """A step from `length` on at which they differ."""
     if a == b:
         return None
     peak = peak_of(values_at(a, telling_steps([a], 0, length)))
-    for stop in (10**6, MAX_COMPARED, MAX_STEP):
-        try:
-            steps = telling_steps([a, b], length, stop)
-            if stop == MAX_STEP:  # so far out only a declared turn means anything; a cosine is all rounding
-                turns = np.array([knot for curve in (a, b) for knot in islice(curve.knots(stop), 20)], float)
-                steps = whole_steps(turns + 1, length, stop)
+    with suppress(SpecError):  # it has no closed form, and is not followed that far
+        for steps in _later_steps(a, b, length):
             if (found := gap_over(a, b, [steps], peak).first) is not None:
                 return found
-        except SpecError:  # it has no closed form, and is not followed that far
-            break
     return None
 
 
-def pairs_of(a: Schedule, b: Schedule) -> Iterator[tuple[str, Schedule, Schedule]]:
-    """Group with group, each pair with a label. A schedule with no groups stands for all of the other's."""
-    ours, theirs = a.groups or (a,), b.groups or (b,)
-    for i in range(count := max(len(ours), len(theirs))):
-        yield f"group {i}: " * (count > 1), ours[min(i, len(ours) - 1)], theirs[min(i, len(theirs) - 1)]
-
-
-def span_of(a: Schedule, b: Schedule) -> tuple[int, list[str]]:
-    """How many steps to compare: the run's, or with no length as many as it takes to see them part."""
-    shown = Overlay((a, b))
-    if a.run_length and b.run_length:
-        unequal = f"the runs have {a.run_length:,} and {b.run_length:,} {shown.unit}s; the longer is compared"
-        return shown.length, [unequal] * (a.run_length != b.run_length)
-    partings = (parting_after(x.curve, y.curve, shown.length) for _, x, y in pairs_of(a, b))
-    late = min((step for step in partings if step is not None), default=None)
-    if late is None:
-        return shown.length, []
-    if any(
-        gap_over(x.curve, y.curve, [telling_steps([x.curve, y.curve], 0, shown.length)]).largest
-        for _, x, y in pairs_of(a, b)
-    ):
-        return shown.length, [f"nothing gives the run's length, so {shown.length:,} {shown.unit}s are compared"] * (
-            not shown.steps
-        )
-    if shown.steps:
-        return shown.length, [f"in a run longer than {shown.length:,} {shown.unit}s they would part, by {late:,}"]
-    length = max(min(2 * late, MAX_COMPARED), late + 1)
-    return length, [f"nothing gives the run's length, so {length:,} {shown.unit}s are compared"]
+def _later_steps(a: Curve, b: Curve, first: int) -> Iterator[Array]:
+    """Samples that reach ever further."""
+    yield telling_steps([a, b], first, FORMULA_REACH)
+    if any(isinstance(part, Formula) for curve in (a, b) for part in curves_in(curve)):
+        yield from _blocks(first, FORMULA_REACH)
+    yield telling_steps([a, b], first, MAX_COMPARED)
+    # So far out only a declared turn means anything; a cosine is all rounding.
+    turns = np.array([knot for curve in (a, b) for knot in islice(curve.knots(MAX_STEP), 20)], float)
+    yield whole_steps(turns + 1, first, MAX_STEP)

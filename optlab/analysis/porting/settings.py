@@ -6,33 +6,18 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 from optlab.optimizers import Optimizer
-from optlab.rules.rule import Rule, Transform
+from optlab.rules.parts import parts_in
+from optlab.rules.rule import Rule
+from optlab.specs.swept import is_number
 from optlab_schedules.schedule import values_at
 
 type Settings = dict[str, Any]
 
 COUPLED, DECOUPLED, UNSCALED = "added to the gradient", "decoupled, times the rate", "decoupled, not times the rate"
 ALWAYS_FELT = frozenset(
-    [
-        "rule",
-        "lr",
-        "beta1",
-        "beta2",
-        "rho",
-        "momentum",
-        "nesterov",
-        "dampening",
-        "lr_in_buffer",
-        "eps_place",
-        "bias_correction",
-        "weight_decay",
-        "decay_kind",
-        "gradient_scale",
-        "stages",
-        "maximum_of",
-        "nesterov_correction",
-        "second_moment",
-    ]
+    {"rule", "stages", "lr", "gradient_scale", "weight_decay", "decay_kind"}
+    | {"momentum", "nesterov", "nesterov_correction", "dampening", "lr_in_buffer"}
+    | {"beta1", "beta2", "rho", "eps_place", "bias_correction", "maximum_of", "second_moment"}
 )
 """These act on every update, so a few updates show whether they matter. Any other may wait for a threshold."""
 
@@ -66,6 +51,11 @@ def settings_of(optimizer: Optimizer) -> Settings:
         rule = rule.with_momentum(float(values_at(momentum, 0)))
     found = _merged(*map(_of_part, (rule, *optimizer.before, optimizer.after)))
     return {"rule": "SGD"} | found
+
+
+def is_lazy(optimizer: Optimizer) -> bool:
+    """Whether it is an Adam that leaves absent rows alone. Nobody gets one without asking for it."""
+    return optimizer.sparse.absent == "skip" and settings_of(optimizer)["rule"] == "Adam"
 
 
 def _merged(*each: Settings) -> Settings:
@@ -139,14 +129,14 @@ def _of_part(part: Any) -> Settings:
             return {"clip_rms": part.limit}
         case "MovingAverage" | "Accumulation" as kind:
             prefix = "ema" if kind == "MovingAverage" else "accumulation"
-            own = {f"{prefix}_{name}": value for name, value in _fields(part).items() if name != "keeps"}
-            return _merged(*map(_of_part, _inner(part)), own)
-    own = {_NAMES.get(name, name): value for name, value in _fields(part).items()}
+            own = {f"{prefix}_{name}": value for name, value in _in_use(part).items() if name != "keeps"}
+            return _merged(*map(_of_part, part.inner_parts()), own)
+    own = {_NAMES.get(name, name): value for name, value in _in_use(part).items()}
     own = {name: value for name, value in own.items() if _matters(name, own)}
     if "eps_place" in own:
         own["eps_place"] = _EPS_PLACES.get(own["eps_place"], own["eps_place"])
     named = {} if (rule := type(part).__name__) in ("SGD", "AtRate") else {"rule": rule}
-    return _merged(named, own, *map(_of_part, _inner(part)))
+    return _merged(named, own, *map(_of_part, part.inner_parts()))
 
 
 def _matters(name: str, own: Settings) -> bool:
@@ -155,17 +145,8 @@ def _matters(name: str, own: Settings) -> bool:
     return own[name] != _USUAL.get(name) and _IDLE_WITHOUT.get(name, name) in own
 
 
-def _is_part(value: Any) -> bool:
-    return any(map(_is_part, value)) if isinstance(value, tuple) else isinstance(value, Rule | Transform)
-
-
-def _inner(part: Any) -> list[Any]:
-    held = (value for value in vars(part).values() if _is_part(value))
-    return [each for value in held for each in (value if isinstance(value, tuple) else [value])]
-
-
-def _fields(part: Any) -> Settings:
-    """A zero is left out, as if the setting were absent; but not where None means something else."""
+def _in_use(part: Any) -> Settings:
+    """Its own settings. A zero is left out, as if the setting were absent; but not where None means something else."""
     if not is_dataclass(part):
         return dict(vars(part))
     own = {field.name: getattr(part, field.name) for field in fields(part) if field.compare}
@@ -173,12 +154,8 @@ def _fields(part: Any) -> Settings:
     return {
         name: value
         for name, value in own.items()
-        if not _is_part(value) and (value or (value is not None and name in nullable)) and value != "float64"
+        if not parts_in(value) and (value or (value is not None and name in nullable)) and value != "float64"
     }
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def alike(a: Any, b: Any) -> bool:
