@@ -1,4 +1,4 @@
-"""Output files, which are replaced whole or not at all."""
+"""Users' paths, and output files, which are replaced whole or not at all."""
 
 import os
 from collections.abc import Collection, Iterator
@@ -8,9 +8,13 @@ from pathlib import Path
 from optlab_schedules.errors import SpecError
 
 
+def user_path(given: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(given))  # noqa: PTH111 - Path's own raises on an unknown ~user
+
+
 def output_path(path: str | os.PathLike[str], suffixes: Collection[str]) -> Path:
     """The path, checked before the work that fills it."""
-    file = Path(path).expanduser()
+    file = user_path(path)
     if file.suffix.lower() not in suffixes:
         raise SpecError(
             f"cannot write this kind of file. End its name with one of {', '.join(suffixes)}.", place=str(path)
@@ -31,6 +35,8 @@ def replacing(path: Path) -> Iterator[Path]:
     draft = target.with_name(f".{os.getpid()}-{os.urandom(4).hex()}{path.suffix.lower()}")
     try:
         yield draft
+        if target.exists():
+            draft.chmod(target.stat().st_mode)  # a private file stays private
         draft.replace(target)
     except OSError as error:
         raise SpecError(

@@ -69,3 +69,24 @@ def test_ctrl_c_is_quiet(cli, monkeypatch):
 
     monkeypatch.setattr("optlab.engine.on_arrays.ArrayEngine.run", interrupted)
     assert cli("run", "adam", status=130).stderr == "interrupted\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "schedule plot cosine --steps 10 -o ~nobody9/a.png",
+        "schedule plot ~nobody9/a.yaml",
+        "schedule match ~nobody9/a.csv",
+        "step sgd --params ~nobody9/a.npy --grads 1",
+        "report ~nobody9",
+    ],
+)
+def test_an_unknown_users_home_is_a_missing_path(cli, command):
+    assert "~nobody9" in cli(*command.split(), status=2).stderr
+
+
+def test_a_private_file_stays_private_when_it_is_replaced(cli, tmp_path):
+    (file := tmp_path / "state.json").touch(0o600)
+    cli("step", "sgd(lr=1)", "--params", "1", "--grads", "1", "--save", file)
+    assert file.stat().st_size
+    assert file.stat().st_mode & 0o777 == 0o600

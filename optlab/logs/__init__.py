@@ -6,6 +6,7 @@ import sys
 from contextlib import nullcontext
 from pathlib import Path
 
+from optlab.files import user_path
 from optlab.logs.log import Log
 from optlab.logs.selection import Choice, select
 from optlab.logs.table import Table
@@ -27,7 +28,7 @@ def read_log(file: str | os.PathLike[str], column: str | None = None, step_colum
     name, choice = "<stdin>" if file == "-" else os.fspath(file), Choice(column, step_column)
     with located(brief(name, 200)):
         try:
-            return select(_read(None if file == "-" else Path(file).expanduser(), name, choice), name, choice)
+            return select(_read(None if file == "-" else user_path(file), name, choice), name, choice)
         except OSError as error:
             raise SpecError(
                 f"cannot read it: {error.strerror}. Check the path; the log comes after the spec."

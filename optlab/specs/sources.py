@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 lazy import zipfile
 lazy import zlib
 
+from optlab.files import user_path
 from optlab_schedules.errors import SpecError, brief
 
 MAX_FILE_BYTES = 2**21
@@ -77,7 +78,7 @@ def read_file(path: Path) -> bytes:
 
 def _read(path: Path) -> bytes:
     try:
-        with open(os.path.expanduser(path), "rb") as file:  # noqa: PTH111, PTH123 - Path raises on an unknown ~user
+        with user_path(path).open("rb") as file:
             content = _saved_config(file) if path.suffix == ".keras" else file.read(MAX_FILE_BYTES + 1)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error

@@ -18,7 +18,7 @@ lazy import msvcrt
 import pyarrow as pa
 lazy import pyarrow.parquet as pq
 
-from optlab.files import replacing
+from optlab.files import replacing, user_path
 from optlab_schedules.errors import SpecError, brief
 
 FORMAT = 1
@@ -108,7 +108,7 @@ class Folder:
 def folder_path(given: Any) -> Path:
     if not isinstance(given, str | os.PathLike) or not os.fspath(given) or "\0" in os.fspath(given):
         raise SpecError(f"a sweep's folder is a path, not {brief(repr(given))}.")
-    return Path(os.path.expanduser(given))  # noqa: PTH111 - leaves an unknown user's name as it is
+    return user_path(given)
 
 
 @contextmanager

@@ -18,7 +18,7 @@ lazy from safetensors.numpy import save_file
 from optlab.arrays import Array, SparseGrad
 from optlab.engine.inputs import by_rows
 from optlab.engine.rounding import DTYPES, dtype_named
-from optlab.files import replacing
+from optlab.files import replacing, user_path
 from optlab_schedules.errors import SpecError, brief
 
 MAX_JSON_BYTES = 2**28
@@ -58,7 +58,7 @@ def read(source: Any, option: str) -> Named:
     place = str(source) if is_file else option
     try:
         if is_file:
-            return _read_file(Path(source).expanduser(), place)
+            return _read_file(user_path(source), place)
         return _named(_inline(source) if isinstance(source, str) else source, place)
     except SpecError as error:
         raise SpecError(error.message, place=error.place or place) from None

@@ -6,6 +6,7 @@ from collections import Counter
 from functools import cached_property, partial
 from typing import Any
 
+from optlab.files import user_path
 from optlab.specs.calls import Call, Recipe, Unknown, leaves
 from optlab.specs.notes import note
 from optlab.specs.request import Request
@@ -25,7 +26,7 @@ class Reading:
     def __init__(self, source: Source, request: Request, tree: ast.Module, lengths: dict[str, Any]) -> None:
         self.source, self.request, self.tree = source, request, tree
         file = source.file or "the script"
-        self.script = script = Script(request, file, source.path and source.path.expanduser().parent, lengths)
+        self.script = script = Script(request, file, source.path and user_path(source.path).parent, lengths)
         self.module = script.run_module(tree, file, "__main__")
         entries.enter_the_rest(script, self.module, tree)
         watching.snapshot(script, "round")
