@@ -27,9 +27,19 @@ class Curve:
 
     def knots(self, stop: float) -> Iterator[float]:
         """Steps at which the curve may turn or jump. Plots of very long runs sample around them."""
-        for part in vars(self).values():
-            if isinstance(part, Curve):
-                yield from part.knots(stop)
+        for part in self.parts():
+            yield from part.knots(stop)
+
+    def parts(self) -> Iterator[Curve]:
+        """The curves that this one is directly made of."""
+        for value in vars(self).values():
+            yield from (part for part in (value if isinstance(value, tuple) else [value]) if isinstance(part, Curve))
+
+    def walk(self) -> Iterator[Curve]:
+        """Itself, and all that it is made of."""
+        yield self
+        for part in self.parts():
+            yield from part.walk()
 
     def __add__(self, other: Curve | float) -> Curve:
         return Combined(np.add, self, as_curve(other))

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from optlab.analysis.porting.drafts import tidy
-from optlab.analysis.porting.rates import curves_in, telling_steps, whole_steps
+from optlab.analysis.porting.rates import telling_steps, whole_steps
 from optlab_schedules import Schedule
 from optlab_schedules.curves import Array, Curve, Exponential, Repeat
 from optlab_schedules.schedule import values_at
@@ -96,7 +96,7 @@ def _steps(flat: Form, n: Array, y: Array) -> Iterator[Form]:
 
 
 def _open_ended(flat: Form, curve: Curve, length: int) -> Iterator[Form]:
-    nodes, last = list(islice(curves_in(curve), 100)), _at(curve, length - 1)
+    nodes, last = list(islice(curve.walk(), 100)), _at(curve, length - 1)
     ratio = float(values_at(curve, flat.warmup + 1)) / flat.peak
     rates = [(n.factor, n.period, n.stairs) for n in nodes if isinstance(n, Exponential) and not n.period % 1]
     for factor, period, stairs in [*rates[:2], (tidy(ratio, 15), 1, False)]:

@@ -53,15 +53,6 @@ def top_rate(schedule: Schedule) -> float:
     return float(schedule([0, int(schedule.warmup)]).max())
 
 
-def curves_in(curve: Curve) -> Iterator[Curve]:
-    """Itself, and all that it is made of."""
-    yield curve
-    for part in vars(curve).values():
-        for inner in part if isinstance(part, tuple) else [part]:
-            if isinstance(inner, Curve):
-                yield from curves_in(inner)
-
-
 def gaps_at(n: Array, a: Array, b: Array, peak: float) -> Array:
     """Zero where rounding explains the gap. That grows with the step, as the error in gamma**n does."""
     with np.errstate(all="ignore"):
@@ -118,7 +109,7 @@ def parting_after(a: Curve, b: Curve, length: int) -> int | None:
 def _later_steps(a: Curve, b: Curve, first: int) -> Iterator[Array]:
     """Samples that reach ever further."""
     yield telling_steps([a, b], first, FORMULA_REACH)
-    if any(isinstance(part, Formula) for curve in (a, b) for part in curves_in(curve)):
+    if any(isinstance(part, Formula) for curve in (a, b) for part in curve.walk()):
         yield from _blocks(first, FORMULA_REACH)
     yield telling_steps([a, b], first, MAX_COMPARED)
     # So far out only a declared turn means anything; a cosine is all rounding.

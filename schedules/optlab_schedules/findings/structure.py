@@ -12,15 +12,9 @@ from optlab_schedules.recursion import Scan
 _ROUNDING = (np.floor, np.ceil, np.trunc, np.rint, np.floor_divide)
 
 
-def parts(curve: Curve) -> Iterator[Curve]:
-    """The curves that this one is directly made of."""
-    for value in vars(curve).values():
-        yield from (part for part in (value if isinstance(value, tuple) else [value]) if isinstance(part, Curve))
-
-
 def is_closed_form(curve: Curve) -> bool:
     """Whether a late step costs no more than an early one."""
-    return not isinstance(curve, Scan) and all(map(is_closed_form, parts(curve)))
+    return not any(isinstance(part, Scan) for part in curve.walk())
 
 
 def active(curve: Curve, n: float) -> Iterator[tuple[Curve, float]]:
@@ -39,7 +33,7 @@ def active(curve: Curve, n: float) -> Iterator[tuple[Curve, float]]:
         case Decay() | Repeat() | Stretch():
             pass
         case _:
-            for part in parts(curve):
+            for part in curve.parts():
                 yield from active(part, n)
 
 
@@ -125,7 +119,7 @@ def outline(curve: Curve) -> list[object]:
     """A curve without its numbers. A piece with the outline of the one before is a restart of it."""
     if isinstance(curve, Formula):
         return [term.function for term in walk(curve.body) if isinstance(term, Operation) and term.function is np.cos]
-    return [type(curve), *map(outline, parts(curve))]
+    return [type(curve), *map(outline, curve.parts())]
 
 
 def head_start(curve: Curve, n: float) -> float:
