@@ -76,5 +76,11 @@ def shared(tensor: Any, what: str) -> Any:
         raise SpecError(f"{what} cannot be shared through DLPack ({error}). Pass a NumPy or CuPy array.") from None
 
 
+def wait_for(xp: ModuleType) -> None:
+    """Work is only queued on a GPU, so progress would run ahead of it."""
+    if xp is not np:
+        xp.cuda.Device().synchronize()
+
+
 def to_host(array: Any) -> Any:
     return array if module_of(array) is np else array.get()

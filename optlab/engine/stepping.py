@@ -89,11 +89,11 @@ def init(optimizer: Optimizer, params: Tensors, given: Mapping[str, Any] | None,
     for name in names:
         start = lined_up(given[name], arrays, f"slot {name}", partial=True) if given and name in given else {}
         values = {}
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), memory_errors():
             for key, w in arrays.items():
-                value = values[key] = (
-                    new_slot(layout[key][name][0], w, layout[key][name][1]) if name in layout[key] else None
-                )
+                kept = layout[key].get(name)
+                with device_of(w):
+                    value = values[key] = new_slot(kept[0], w, kept[1]) if kept else None
                 if start.get(key) is not None:
                     if value is None:
                         raise SpecError(f"tensor {key} has no slot {name}. Leave it out.")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from types import ModuleType
 from typing import TypedDict, Unpack
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from optlab.arrays import Array
 from optlab.engine.choice import compiles_loop
-from optlab.engine.devices import array_module, check_types, memory_errors, to_host
+from optlab.engine.devices import array_module, check_types, memory_errors, to_host, wait_for
 from optlab.engine.loop import Job, Memory, start_memory
 from optlab.engine.on_arrays import ArrayEngine
 from optlab.engine.rounding import Arithmetic, dtype_named
@@ -84,21 +85,21 @@ def _run(
         raise SpecError("the schedule counts epochs, and a run counts updates. Add --steps-per-epoch N.")
     check_types(array_module(job.device), dtype_named(job.dtype), job.types.state, job.types.compute)
     with np.errstate(all="ignore"), memory_errors():
-        engine = _engine(job, work, threads)
-        first_loss, block = _loss(job, engine), engine.block
+        engine = _engine(job, memory := start_memory(job), work, threads)
+        first_loss, block = _loss(job, [memory[name] for name in _parameter_names(job)], engine.xp), engine.block
         blocks: list[Memory] = []
         for first in range(0, job.steps, block):
             count = min(block, job.steps - first)
             blocks += filter(None, [engine.run(first, count)])
             if progress:
+                wait_for(engine.xp)
                 progress(count)
         return _scores(job, engine, first_loss), engine, blocks
 
 
-def _engine(job: Job, work: float | None, threads: int | None) -> Engine:
+def _engine(job: Job, memory: Memory, work: float | None, threads: int | None) -> Engine:
     data = sum(value.size for value in vars(job.problem).values() if isinstance(value, np.ndarray))
     elements = job.problem.footprint + data // 16  # a product with the data costs about that much
-    memory = start_memory(job)
     if compiles_loop(job.steps, work or job.steps * job.trials, len(job.members), elements, job.device != "cpu"):
         with suppress(Unrecordable, RecursionError):
             return CompiledEngine(job, memory, threads)
@@ -109,16 +110,17 @@ def _parameter_names(job: Job) -> list[str]:
     return [f"w{i}" for i in range(len(job.members))]
 
 
-def _loss(job: Job, engine: Engine) -> Array:
-    """In float64, on the device. A lone trial is doubled, or NumPy would sum it in another order."""
-    working = Arithmetic(job.loss_type, engine.xp)
-    params = [np.copy(engine.read(name), order="C") for name in _parameter_names(job)]
-    loss = job.problem.loss([working.enter(w if job.trials > 1 else np.repeat(w, 2, axis=-1)) for w in params])
-    return working.leave(loss)[: job.trials].astype(np.float64, copy=False)
+def _loss(job: Job, params: list[Array], xp: ModuleType) -> Array:
+    """In float64, on the device."""
+    working = Arithmetic(job.loss_type, xp)
+    return working.leave(job.problem.loss(list(map(working.enter, params)))).astype(np.float64, copy=False)
 
 
 def _scores(job: Job, engine: Engine, first_loss: Array) -> Scores:
-    final = _loss(job, engine)
+    params = [np.copy(engine.read(name), order="C") for name in _parameter_names(job)]
+    if job.trials == 1:  # NumPy would sum a lone column in another order
+        params = [np.repeat(w, 2, axis=-1) for w in params]
+    final = _loss(job, params, engine.xp)[: job.trials]
     best = np.fmin(engine.read("best"), final)
     diverged = ~np.isfinite(final) | (final > first_loss + 1e6 * np.maximum(1, np.abs(first_loss)))
     reached = None if job.target is None else to_host(np.where(best <= job.target, engine.read("missed"), np.nan))

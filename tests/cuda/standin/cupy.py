@@ -29,7 +29,8 @@ FUNCTIONS = """
 MAKERS = ["empty", "full", "zeros"]
 METHODS = ["astype", "copy", "ravel", "reshape", "view"]
 ATTRIBUTES = ["dtype", "ndim", "shape", "size", "flags"]
-OTHERS = ["asarray", "from_dlpack", "add.at", "RawKernel", "cuda.Device", "cuda.runtime.getDeviceCount", "ndarray.get"]
+OTHERS = ["asarray", "from_dlpack", "add.at", "RawKernel", "ndarray.get"]
+OTHERS += ["cuda.Device.synchronize", "cuda.runtime.getDeviceCount"]
 
 traffic = Counter()
 machine = SimpleNamespace(devices=1, free_bytes=2**40)
@@ -152,13 +153,16 @@ add = SimpleNamespace(at=_add_at)
 
 
 class Device:
-    def __init__(self, number):
+    def __init__(self, number=0):
         self.id = number
 
     def use(self):
         return self
 
     __enter__ = use
+
+    def synchronize(self):
+        traffic["waits"] += 1
 
     def __exit__(self, *details):
         return False
