@@ -1,8 +1,10 @@
 """Stores an update in the caller's arrays, by the quickest way that each tensor allows."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,18 +15,20 @@ from optlab.engine.rounding import Arithmetic
 from optlab.engine.stacking import stacked, stacks
 from optlab.engine.update import Tensor, for_all, update_tensor, write
 lazy from optlab.engine.compiled import large
-lazy from optlab.engine.compiled.targets import target_for
+lazy from optlab.engine.compiled.graph import Unrecordable
 
 LARGE = 2**16
 _BLOCK = 2**14  # a block's temporaries stay in the cache
 
 type Store = Callable[[], None]
+type Sketches = dict[Any, large.Sketch | None]
 
 
 def update_in_place(tensors: Sequence[Tensor]) -> None:
     """All that can fail happens before anything is stored."""
     elements = sum(tensor.w.size for tensor in tensors if _is_large(tensor))
-    plans = [stacked(alike) if len(alike) > 1 else _plan(alike[0], elements) for alike in stacks(tensors)]
+    sketches: Sketches = {}
+    plans = [stacked(alike) if len(alike) > 1 else _plan(alike[0], elements, sketches) for alike in stacks(tensors)]
     for store in for_all([tensor for tensor, _ in plans], [work for _, work in plans]):
         store()
 
@@ -34,20 +38,40 @@ def _full_size(tensor: Tensor) -> list[Array]:
 
 
 def _is_large(tensor: Tensor) -> bool:
-    if tensor.w.size < LARGE or tensor.g is None or isinstance(tensor.g, SparseGrad):
+    least = LARGE if module_of(tensor.w) is np else 2  # on a GPU one kernel always beats a dozen
+    if tensor.w.size < least or tensor.g is None or isinstance(tensor.g, SparseGrad):
         return False
     return all(array.flags.c_contiguous and getattr(array.flags, "aligned", True) for array in _full_size(tensor))
 
 
-def _plan(tensor: Tensor, elements: int) -> tuple[Tensor, Callable[[Tensor], Store]]:
-    if not _is_large(tensor) or (sums := large.sums_needed(tensor)) is None:
+def _plan(tensor: Tensor, elements: int, sketches: Sketches) -> tuple[Tensor, Callable[[Tensor], Store]]:
+    if not _is_large(tensor):
         return tensor, _whole
     assert isinstance(tensor.working, Arithmetic)
-    xp, dtype = module_of(tensor.w), tensor.working.dtype
+    on_gpu, dtype = module_of(tensor.w) is not np, tensor.working.dtype
     native = all(kind in (np.float32, np.float64) for kind in (dtype, *(array.dtype for array in _full_size(tensor))))
-    if native and compiles_update(elements, on_gpu=xp is not np) and (xp is np or not sums):
-        return large.recording(tensor, dtype.name, target_for(xp)), large.compiled_update
-    return tensor, _whole if sums or xp is not np else _in_blocks
+    compiles = native and compiles_update(elements, on_gpu)
+    if on_gpu and not compiles:
+        return tensor, _whole
+    if not (sketch := _sketch(tensor, dtype.name if native else "float32", sketches)):
+        return tensor, _whole
+    if not compiles:
+        return tensor, _whole if sketch.sums else _in_blocks
+    if sketch.sums:
+        return large.summing(tensor, dtype.name), large.update_with_sums
+    return tensor, lambda _: partial(sketch.compiled, tensor)
+
+
+def _sketch(tensor: Tensor, dtype: str, sketches: Sketches) -> large.Sketch | None:
+    """Recording costs more than a small kernel does, so tensors that are alike share it."""
+    arrays = _full_size(tensor)
+    has_own_numbers = len(arrays) < 2 + len(tensor.state)
+    kind = id(tensor.optimizer), tensor.step.t, tensor.w.shape, *(array.dtype for array in arrays)
+    if has_own_numbers or kind not in sketches:
+        sketches[kind] = None
+        with suppress(Unrecordable):
+            sketches[kind] = large.Sketch(tensor, dtype)
+    return sketches[kind]
 
 
 def _whole(tensor: Tensor) -> Store:

@@ -54,3 +54,14 @@ def test_no_temporary_is_as_large_as_the_tensor(spec):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < params[0].nbytes / 16
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "nadam", "lamb(clip_norm=1)"])
+def test_tensors_that_are_alike_each_get_their_own_update(optimizer, monkeypatch):
+    params, grads = ([tensors(seed + i)[0] for i in range(3)] for seed in (0, 10))
+    grads[2] = grads[2].astype(np.float32)
+    with engine("compiled"):
+        compiled = stepped(optimizer, params, grads)
+    monkeypatch.setattr(in_place, "LARGE", 2**60)
+    for got, expected in zip(compiled, stepped(optimizer, params, grads), strict=True):
+        assert_allclose(got, expected, rtol=1e-11, atol=1e-14)

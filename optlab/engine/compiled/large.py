@@ -4,8 +4,9 @@ The elements fill the vector lanes. Where the rule takes a norm, a pass over mem
 recording goes on with the number; later passes recompute what they need instead of storing it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,21 +14,21 @@ import numpy as np
 from optlab.arrays import Array, Shape
 from optlab.engine.compiled.expressions import ON_HOST_ONLY, concrete, expression
 from optlab.engine.compiled.graph import Node, Recording, Tape, Unrecordable, Value
-from optlab.engine.compiled.syntax import Lines
+from optlab.engine.compiled.syntax import Lines, indented
 from optlab.engine.compiled.tables import Tables
-from optlab.engine.compiled.targets import Cores, Gpu
-from optlab.engine.devices import to_host
-from optlab.engine.update import Tensor, update_tensor
+from optlab.engine.compiled.targets import Cores, target_for
+from optlab.engine.devices import module_of, to_host
+from optlab.engine.update import Tensor, Updated, update_tensor
 
 CHUNK = 2**14
+_ADDING_THREADS = 2**20
 
 
 @dataclass
 class LargeTape(Tape):
-    """With no target it computes nothing, and only finds out what the rule needs."""
-
-    target: Cores | Gpu | None = None
     size: int = 0
+    adds_up: bool = False
+    """Otherwise it computes nothing, and only finds out what the rule needs."""
     arrays: dict[int, Array] = field(default_factory=dict)
     totals: dict[Node, Value] = field(default_factory=dict)
 
@@ -40,7 +41,7 @@ class LargeTape(Tape):
         if len(axes) < len(x.dims):
             raise Unrecordable("a sum along one axis")
         if x.node not in self.totals:
-            total = np.float64(1) if self.target is None else _ElementKernel(self, {}, x.node).total()
+            total = _ElementKernel(self, {}, x.node).total() if self.adds_up else np.float64(1)
             self.totals[x.node] = Recording(self, x.node.dtype).enter(total)
         return self.totals[x.node]
 
@@ -57,42 +58,50 @@ class LargeRecording(Recording):
         if array.size != self.tape.size:
             raise Unrecordable("a slot of another shape")
         self.tape.arrays[id(array)] = array
-        dtype = array.dtype.name if self.tape.target else self.dtype
+        dtype = array.dtype.name if array.dtype.itemsize >= 4 else self.dtype  # half precision is only ever sketched
         return super().enter(self.tape.input(id(array), array.shape[:-1], dtype))
 
     def leave(self, value: Any) -> Any:
         return Tables()[value.node].ravel() if isinstance(value, Value) and not value.node.live else value
 
 
-def sums_needed(tensor: Tensor) -> int | None:
-    """How many sums over the tensor its update takes, or None if it needs more than those and elementwise work."""
-    tape = LargeTape(size=tensor.w.size)
-    try:
-        update_tensor(replace(tensor, working=LargeRecording(tape, "float32")))
-    except Unrecordable:
-        return None
-    return (
-        None
-        if any(node.live and node.op in (*ON_HOST_ONLY, "matmul") for node in tape.nodes.values())
-        else len(tape.totals)
-    )
+class Sketch:
+    """An update, recorded with nothing computed. If it takes no sums, it serves every tensor that is like this one."""
+
+    def __init__(self, tensor: Tensor, dtype: str) -> None:
+        self.tensor, self.tape = tensor, LargeTape(size=tensor.w.size)
+        self.result = update_tensor(replace(tensor, working=LargeRecording(self.tape, dtype)))
+        if any(node.live and node.op in (*ON_HOST_ONLY, "matmul") for node in self.tape.nodes.values()):
+            raise Unrecordable("more than sums and elementwise work")
+        self.sums = len(self.tape.totals)
+
+    @cached_property
+    def compiled(self) -> Callable[[Tensor], None]:
+        return _storing(self.tape, self.tensor, self.result)
 
 
-def recording(tensor: Tensor, dtype: str, target: Cores | Gpu) -> Tensor:
-    return replace(tensor, working=LargeRecording(LargeTape(target=target, size=tensor.w.size), dtype))
+def summing(tensor: Tensor, dtype: str) -> Tensor:
+    return replace(tensor, working=LargeRecording(LargeTape(size=tensor.w.size, adds_up=True), dtype))
 
 
-def compiled_update(tensor: Tensor) -> Callable[[], None]:
-    """Takes a tensor from `recording`. Nothing changes until the function that it returns is called."""
+def update_with_sums(tensor: Tensor) -> Callable[[], None]:
+    """Takes a tensor from `summing`. Nothing changes until the function that it returns is called."""
     assert isinstance(tensor.working, LargeRecording)
-    tape, result = tensor.working.tape, update_tensor(tensor)
-    pairs = [(tensor.w, result.w), *((tensor.state[slot], value) for slot, value in result.state.items())]
+    return partial(_storing(tensor.working.tape, tensor, update_tensor(tensor)), tensor)
+
+
+def _storing(tape: LargeTape, recorded: Tensor, result: Updated) -> Callable[[Tensor], None]:
+    def arrays(tensor: Tensor) -> list[Array]:
+        return [tensor.w, *(tensor.state[slot] for slot in result.state), tensor.g]
+
+    results = [result.w, *result.state.values()]
+    pairs = list(zip(arrays(recorded), results, strict=False))
     stores = {id(old): tape.cast(new.node, old.dtype.name) for old, new in pairs if isinstance(new, Value)}
     kernel = _ElementKernel(tape, {key: node for key, node in stores.items() if node.data != key}, None)
 
-    def store() -> None:
-        kernel.run()
-        for old, new in pairs:
+    def store(tensor: Tensor) -> None:
+        kernel.run(dict(zip(map(id, arrays(recorded)), arrays(tensor), strict=True)))
+        for old, new in zip(arrays(tensor), results, strict=False):
             if not isinstance(new, Value):
                 old[...] = kernel.target.xp.asarray(new)
 
@@ -103,38 +112,45 @@ class _ElementKernel:
     """Stores each node of `stores` in its array, or adds up `terms`."""
 
     def __init__(self, tape: LargeTape, stores: dict[int, Node], terms: Node | None) -> None:
-        assert tape.target
-        self.tape, self.target, self.syntax = tape, tape.target, tape.target.syntax
-        self.on_cores, self.stores = isinstance(self.target, Cores), stores
+        self.target = target_for(module_of(next(iter(tape.arrays.values()))))
+        self.tape, self.syntax, self.stores = tape, self.target.syntax, stores
+        self.on_cores = isinstance(self.target, Cores)
         self.arguments: dict[str, tuple[str, Any]] = {}
         self.arrays: dict[int, str] = {}
         self.names: dict[Node, str] = {}
         self.body: Lines = []
         results = {key: self._name(node) for key, node in stores.items()}
         self.body += [self.syntax.store(self._element(key), name) for key, name in results.items()]
-        self.items = -(-tape.size // CHUNK) if self.on_cores else tape.size
+        self.items, setup, item = (self._in_chunks if self.on_cores else self._in_strides)(terms)
+        if terms:
+            self.arguments["sums"] = "float64*", self.target.xp.empty(self.items)
+        self.launch = self.target.compile({name: kind for name, (kind, _) in self.arguments.items()}, setup, item)
+
+    def _in_chunks(self, terms: Node | None) -> tuple[int, Lines, Lines]:
+        """The number of items, and the lines before them and for each. A core takes neighbouring elements."""
         setup, after = [], []
         if terms:
             self.body.append(self.syntax.store("terms[i]", self._name(terms)))
-            self.arguments["sums"] = "float64*", np.zeros(self.items)
-            setup, after = (
-                [self.syntax.buffer("terms", concrete(terms.dtype), CHUNK)],
-                ["sums[item] = added(terms, count)"],
-            )
-        types = {name: kind for name, (kind, _) in self.arguments.items()}
-        self.launch = self.target.compile(types, setup, [*self._item(), *after])
-
-    def _item(self) -> Lines:
-        if not self.on_cores:
-            return self.body
+            setup = [self.syntax.buffer("terms", concrete(terms.dtype), CHUNK)]
+            after = ["sums[item] = added(terms, count)"]
         chunks = [f"{name}_chunk = {name}[item * {CHUNK} : (item + 1) * {CHUNK}]" for name in self.arrays.values()]
-        return [*chunks, "count = len(a0_chunk)", *self.syntax.loop("i", "count", self.body)]
+        item = [*chunks, "count = len(a0_chunk)", *self.syntax.loop("i", "count", self.body), *after]
+        return -(-self.tape.size // CHUNK), setup, item
+
+    def _in_strides(self, terms: Node | None) -> tuple[int, Lines, Lines]:
+        """The same for a GPU, where it is neighbouring threads that take neighbouring elements."""
+        if not terms:
+            return self.tape.size, [], ["const long long i = item;", *self.body]
+        self.body.append(f"total += {self._name(terms)};")
+        self.arguments["size"] = "int64", self.tape.size
+        loop = ["for (long long i = item; i < size; i += items) {", *indented(self.body), "}"]
+        return min(self.tape.size, _ADDING_THREADS), ["double total = 0;"], [*loop, "sums[item] = total;"]
 
     def _element(self, key: int) -> str:
         if key not in self.arrays:
             array, name = self.tape.arrays[key], self.arrays.setdefault(key, f"a{len(self.arrays)}")
-            self.arguments[name] = f"{'const ' * (key not in self.stores)}{array.dtype.name}*", array.reshape(-1)
-        return f"{self.arrays[key]}_chunk[i]" if self.on_cores else f"{self.arrays[key]}[item]"
+            self.arguments[name] = f"{'const ' * (key not in self.stores)}{array.dtype.name}*", None
+        return f"{self.arrays[key]}{'_chunk' * self.on_cores}[i]"
 
     def _name(self, node: Node) -> str:
         if node not in self.names:
@@ -150,10 +166,12 @@ class _ElementKernel:
             self.names[node] = f"v{len(self.names)}"
         return self.names[node]
 
-    def run(self) -> None:
-        self.launch(self.items, *(value for _, value in self.arguments.values()))
+    def run(self, arrays: Mapping[int, Array]) -> None:
+        """`arrays` go by the id of the one that was recorded."""
+        flat = {name: arrays[key].reshape(-1) for key, name in self.arrays.items()}
+        self.launch(self.items, *(flat.get(name, value) for name, (_, value) in self.arguments.items()))
 
     def total(self) -> Any:
-        """Chunks are added in a fixed order, whichever thread took them."""
-        self.run()
-        return self.arguments["sums"][1].sum()
+        """The parts are added in a fixed order, whichever thread took them."""
+        self.run(self.tape.arrays)
+        return np.float64(to_host(np.sum(self.arguments["sums"][1])))
