@@ -23,7 +23,9 @@ _NOT_ARGUMENTS = (
     *(*MARKERS, "init_args", "dict_kwargs", "_partial_", "_convert_", "_recursive_", "_args_"),
     *("optimizer", "params", "monitor", "frequency", *CLOCK_KEYS),
 )
-_PUBLISHED = re.compile(r"(torch|transformers|timm|deepspeed|mmengine|torchtune|axolotl|optax|keras|tensorflow|tf)\.")
+_PUBLISHED = re.compile(
+    r"(torch|transformers|diffusers|timm|deepspeed|mmengine|torchtune|axolotl|optax|keras|tensorflow|tf)\."
+)
 _HOMES = {"optimizer": "torch.optim", "schedule": "torch.optim.lr_scheduler"}
 
 

@@ -26,6 +26,7 @@ FRAMEWORKS = {  # each dialect, and how the path before a name's last part may b
     "torch": r"torch|optim|lr_scheduler",
     "optax": r"optax",
     "transformers": r"transformers",
+    "diffusers": r"diffusers",
     "paddle": r"paddle",
     "timm": r"timm",
     "deepspeed": r"deepspeed",
@@ -229,6 +230,7 @@ def find(name: str, kind: Kind | None = None) -> list[Entry]:
         return [entry]
     found = [entry for entry in entries(kind=kind) if kind and entry.short == short and entry.kind in (kind, None)]
     found = found or [entry for entry in entries() if entry.short == short]
+    found = [entry for entry in found if entry.framework != "diffusers"] or found  # it copied transformers' names
     return [entry for i, entry in enumerate(found) if all(entry.function is not other.function for other in found[:i])]
 
 

@@ -14,10 +14,10 @@ import optlab
 STEPS = 36
 L, MM, TIMM = "torch.optim.lr_scheduler.", "mmengine.optim.scheduler.", "timm.scheduler."
 DS, PADDLE, KERAS = "deepspeed.runtime.lr_schedules.", "paddle.optimizer.lr.", "keras.optimizers.schedules."
-HF = "transformers.optimization."
+HF, DIFFUSERS = "transformers.optimization.", "diffusers.optimization."
 MODULES = {
     "torch": [
-        *(path[:-1] for path in (L, HF, DS, MM, TIMM)),
+        *(path[:-1] for path in (L, HF, DIFFUSERS, DS, MM, TIMM)),
         *("torch.optim.swa_utils", "megatron.core.optimizer_param_scheduler"),
     ],
     "jax": ["optax.schedules"],
@@ -151,6 +151,17 @@ def transformers(d):
     yield d.call(
         HF + "get_greedy_schedule", "optimizer", **plateau(d, warmup=2, min_lr=0.04, max_lr=0.6, reset_start=2)
     )
+
+
+def diffusers(d):
+    total, rules = d.length(13, 30), f"'{d.share()}:{d.length(1, 30)},{d.share()}:{d.length(1, 30)},{d.share()}'"
+    warmup = d.choice([0, 0.5, 3.5, d.length(), 31])
+    names = "linear cosine cosine_with_restarts polynomial constant constant_with_warmup piecewise_constant"
+    yield d.call(DIFFUSERS + "get_linear_schedule_with_warmup", "optimizer", warmup, total, f_min=d.low(), f_max=2)
+    yield d.call(DIFFUSERS + "get_piecewise_constant_schedule", "optimizer", rules)
+    for name in names.split():
+        extras = {"num_cycles": d.length(1, 4), "power": d.share(0.3, 3)}
+        yield d.call(DIFFUSERS + "get_scheduler", repr(name), "optimizer", rules, warmup, total, **extras)
 
 
 def deepspeed(d):
@@ -321,7 +332,7 @@ def paddle(d):
 
 
 FRAMEWORKS = {
-    "torch": [torch, transformers, deepspeed, mmengine, timm, megatron],
+    "torch": [torch, transformers, diffusers, deepspeed, mmengine, timm, megatron],
     "jax": [optax],
     "tensorflow": [keras],
     "paddle": [paddle],
@@ -338,7 +349,11 @@ def cases(environment, seeds):
                     case["metric"] = [round(2 + np.sin(n / 3) + d.random() / 3, 3) for n in range(STEPS)]
                 elif "type=" in spec and framework is mmengine:
                     case["steps_per_epoch"] = 4
-                elif framework in (torch, transformers) and "ChainedScheduler" not in spec and d.random() < 0.2:
+                elif (
+                    framework in (torch, transformers, diffusers)
+                    and "ChainedScheduler" not in spec
+                    and d.random() < 0.2
+                ):
                     case["groups"] = [d.rate(), d.rate()]
                 yield case
 

@@ -16,7 +16,8 @@ for name in ${@:-jax tensorflow paddle torch}; do
     rm -rf "${root:?}/$name"
     case $name in
     torch)
-        install torch torch transformers accelerate timm deepspeed mmengine lightning megatron-core safetensors setuptools
+        install torch torch transformers diffusers accelerate timm deepspeed mmengine lightning megatron-core \
+            safetensors setuptools
         ;;
     jax) install jax jax optax keras safetensors scipy ;;
     tensorflow)

@@ -26,6 +26,7 @@ NOT_SCHEDULERS = {
     *("LRScheduler", "LearningRateSchedule", "Scheduler", "serialize", "deserialize"),  # bases and plumbing
     *("WrappedSchedule", "inject_hyperparams", "inject_stateful_hyperparams", "scheduler_kwargs", "StreamingAverage"),
     *("InjectHyperparamsState", "InjectStatefulHyperparamsState", "StatefulSchedule", "Adafactor"),
+    "SchedulerType",
 }
 LEFT_OUT = {  # docs/schedule-conventions.md says why
     *("AdafactorSchedule", "get_adafactor_schedule", "create_scheduler", "ReduceOnPlateauMomentum"),

@@ -51,6 +51,21 @@ CURVES = [
                 done += 1
             if done >= 7:
                 break""", steps=7),
+    row("accelerate-accumulates-and-syncs-at-the-last-batch", SGD, """
+        from diffusers.optimization import get_scheduler
+        accelerator, done = Accelerator(gradient_accumulation_steps=4), 0
+        total = 2 * math.ceil(len(loader) / 4)
+        scheduler = get_scheduler("linear", optimizer=optimizer, num_warmup_steps=0, num_training_steps=total)
+        optimizer, loader, scheduler = accelerator.prepare(optimizer, loader, scheduler)
+        for epoch in range(2):
+            for batch in loader:
+                with accelerator.accumulate(model):
+                    optimizer.step()
+                    scheduler.step()
+                if accelerator.sync_gradients:
+                    done += 1
+                if done >= 5:
+                    break""", overrides={"len(loader)": 10}, rates=[1, 5 / 6, 4 / 6, 3 / 6, 2 / 6], steps=5),
     row("set-an-array", "drops, seed = [1], 1", SGD, "MultiStepLR(optimizer, drops, 0.5)", overrides={"drops": np.array([2, 4]), "seed": 2}),
     row("no-loop", HALVING, note="no loop steps"),
     row("epoch-out-of-sight", HALVING, "for epoch in range(9):\n fit(model, optimizer)\n scheduler.step()", unit="epoch", steps=9, note="out of sight"),

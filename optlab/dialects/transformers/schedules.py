@@ -65,12 +65,16 @@ type DefaultRate = FromRequest[float | None]
 """An absolute floor is turned into a share of the optimizer's own rate, and then applied to each group's."""
 
 
-def _span(first: float, last: float) -> Any:
+def span(first: float, last: float) -> Any:
     return np.maximum(last - first, 1)
 
 
+def linear_decay(steps: float) -> Curve:
+    return Decay(np.minimum(steps, 1), 0.0, steps, Polynomial()) if steps > 0 else Constant(0.0)
+
+
 def _warmed_up(rate: float, warmup: float, then: Curve, last_epoch: int, total: float | None = None) -> Schedule:
-    return multiplier(rate, warm_up(Ramp(0.0, 1.0, _span(0, warmup)), warmup, then), last_epoch, total, warmup)
+    return multiplier(rate, warm_up(Ramp(0.0, 1.0, span(0, warmup)), warmup, then), last_epoch, total, warmup)
 
 
 @dialect(PATH + "get_constant_schedule")
@@ -90,13 +94,12 @@ def linear(
     optimizer: BaseRate, num_warmup_steps: Span, num_training_steps: Length, last_epoch: LastStep = -1
 ) -> Schedule:
     """A line up, then a line down to 0 at num_training_steps, where it stays."""
-    left = num_training_steps - num_warmup_steps
-    decay = Decay(np.minimum(left, 1), 0.0, left, Polynomial()) if left > 0 else Constant(0.0)
+    decay = linear_decay(num_training_steps - num_warmup_steps)
     return _warmed_up(optimizer, num_warmup_steps, decay, last_epoch, num_training_steps)
 
 
 def _cosine(floor: float, warmup: float, total: float, waves: float) -> Curve:
-    cosine = Decay(1.0, floor, _span(warmup, total), Cosine(waves), hold=False)
+    cosine = Decay(1.0, floor, span(warmup, total), Cosine(waves), hold=False)
     return cosine if floor <= 1 else at_least(cosine, 0.0)
 
 
@@ -122,9 +125,9 @@ def cosine_with_restarts(
     last_epoch: LastStep = -1,
 ) -> Schedule:
     """A line up, then num_cycles half cosines of equal length, and 0 from num_training_steps on."""
-    span = _span(num_warmup_steps, num_training_steps)
-    decay = Decay(1.0, 0.0, span / num_cycles, Cosine())
-    cycles = decay if num_cycles == 1 else Join((Repeat(decay, span / num_cycles), Constant(0.0)), (span,))
+    length = span(num_warmup_steps, num_training_steps)
+    decay = Decay(1.0, 0.0, length / num_cycles, Cosine())
+    cycles = decay if num_cycles == 1 else Join((Repeat(decay, length / num_cycles), Constant(0.0)), (length,))
     return _warmed_up(optimizer, num_warmup_steps, cycles, last_epoch, num_training_steps)
 
 
@@ -206,9 +209,9 @@ def cosine_warmup_with_min_lr(
     floor = _floor(optimizer, default_rate, min_lr, min_lr_rate)
     decay = Shift(_cosine(floor, num_warmup_steps, num_training_steps, num_cycles), -1)
     if warmup_lr_rate is None:
-        ramp: Curve = Shift(PowerLaw(1.0, _span(0, num_warmup_steps)), -1)
+        ramp: Curve = Shift(PowerLaw(1.0, span(0, num_warmup_steps)), -1)
     else:
-        ramp = Decay(warmup_lr_rate, 1.0, _span(1, num_warmup_steps), Polynomial(), hold=False)
+        ramp = Decay(warmup_lr_rate, 1.0, span(1, num_warmup_steps), Polynomial(), hold=False)
     factor = warm_up(ramp, num_warmup_steps, decay)
     return multiplier(optimizer, factor, last_epoch, num_training_steps, num_warmup_steps)
 
@@ -237,9 +240,9 @@ def wsd(
     begin, end = num_warmup_steps + num_stable_steps, num_warmup_steps + num_stable_steps + num_decay_steps
     late = np.maximum(-num_stable_steps, 0)  # where the lengths overlap, the warmup hides the start of the decay
     pieces = (
-        Decay(min_lr_ratio, 1.0, _span(0, num_warmup_steps), rising),
+        Decay(min_lr_ratio, 1.0, span(0, num_warmup_steps), rising),
         Constant(1.0),
-        shifted(Decay(1.0, min_lr_ratio, _span(0, num_decay_steps), falling), -late),
+        shifted(Decay(1.0, min_lr_ratio, span(0, num_decay_steps), falling), -late),
         Constant(min_lr_ratio),
     )
     factor = Join(pieces, (num_warmup_steps, begin + late, np.maximum(end, num_warmup_steps)))

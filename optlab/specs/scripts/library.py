@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from optlab.specs.calls import Argument, Call, Unknown
-from optlab.specs.operations import MAX_ITEMS, check_size, is_symbolic, is_term, operate
+from optlab.specs.operations import MAX_ITEMS, check_size, choose, is_symbolic, is_term, operate
 from optlab.specs.reader import SAME_FUNCTION, dotted, merged_unknown, read_value
 from optlab.specs.scripts.machine import MISSING
 from optlab.specs.scripts.terms import line
@@ -66,8 +66,8 @@ def attribute(script: Expressions, owner: Thing, name: str) -> Any:
     made_by = owner.call.name if owner.call else ""
     if made_by.endswith("Accelerator") and name == "num_processes":
         return processes(script)
-    if made_by.endswith("Accelerator") and name == "sync_gradients" and not accumulates(owner):
-        return True
+    if made_by.endswith("Accelerator") and name == "sync_gradients":
+        return syncs(script, owner)
     if (
         made_by.endswith(("Arguments", "Config", "Trainer", "DataLoader"))
         and owner.call
@@ -79,10 +79,28 @@ def attribute(script: Expressions, owner: Thing, name: str) -> Any:
     return MISSING
 
 
-def accumulates(accelerator: Any) -> bool:
+def syncs(script: Expressions, accelerator: Any) -> Any:
+    """Whether this round updates. Under `accumulate`, each K-th batch does, and a prepared loader's last."""
     maker = getattr(accelerator, "call", None) or Call("")
+    every = argument(maker, None, "gradient_accumulation_steps", 1)
     has_plugin = argument(maker, None, "gradient_accumulation_plugin") is not None
-    return has_plugin or not same(argument(maker, None, "gradient_accumulation_steps", 1), 1)
+    if same(every, 1) and not has_plugin:
+        return True
+    loop = accelerator.attributes.get("#accumulates in")
+    if has_plugin or script.loops[-1:] != [loop] or not (loop.source and "#prepared" in loop.source.attributes):
+        reason = "optlab follows Accelerate's accumulation only under `accumulate`, in a loop over a prepared loader."
+        return Unknown("accumulation", reason=reason)
+    if unknown := merged_unknown([every, loop.length], "accumulation"):
+        return unknown
+    done = operate(ast.Add, loop.index, 1)
+    return choose(operate(ast.Mod, done, every), operate(ast.Eq, done, loop.length), True)
+
+
+@handles(r".*\.accumulate")
+def _accumulate(script: Expressions, function: Thing, given: Call, node: ast.Call) -> Any:
+    if isinstance(function.owner, Thing) and script.loops:
+        function.owner.attributes["#accumulates in"] = script.loops[-1]
+    return MISSING
 
 
 @handles(SAME_FUNCTION)
@@ -386,7 +404,8 @@ def _environment(script: Expressions, function: Thing, given: Call, node: ast.Ca
         return MISSING
     if name == "WORLD_SIZE" and script.request.processes:
         return script.request.processes
-    script.uses.append(f"${name}")
+    if not name.endswith("RANK"):  # all ranks have one schedule, so that is not worth a note
+        script.uses.append(f"${name}")
     return found.value if (found := script.overridden(name)) else argument(given, 1, "default")
 
 

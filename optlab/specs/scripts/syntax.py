@@ -11,7 +11,9 @@ from pathlib import Path
 from optlab.specs.reader import dotted
 from optlab_schedules.errors import SpecError
 
-LIBRARIES = frozenset({"torch", "transformers", "timm", "optax", "keras", "tensorflow", "paddle", "deepspeed", "math"})
+LIBRARIES = frozenset(
+    {"torch", "transformers", "diffusers", "timm", "optax", "keras", "tensorflow", "paddle", "deepspeed", "math"}
+)
 """A folder of such a name beside a script is the library itself, which the dialects stand for."""
 
 _RESTORES = re.compile(

@@ -12,7 +12,7 @@ from optlab.specs.calls import Argument, Call, Kind, Unknown, leaves
 from optlab.specs.operations import Vector, is_symbolic, operate
 from optlab.specs.parameters import Role as Mark
 from optlab.specs.reader import merged_unknown
-from optlab.specs.scripts.library import accumulates, argument, handles, listed, processes, values
+from optlab.specs.scripts.library import argument, handles, listed, processes, syncs, values
 from optlab.specs.scripts.machine import MISSING
 from optlab.specs.scripts.values import CHANGED, Function, Guard, Partial, Record, Role, Table, Thing, same
 from optlab.specs.signatures import REQUIRED
@@ -90,7 +90,7 @@ def made(script: Expressions, role: Role, given: Call) -> Thing:
         _give_groups(script, thing, given)
     elif role == "scheduler":
         first = given.keywords.get("optimizer") or next(iter(given.arguments), None)
-        inner, wraps = first and first.value, re.match(r"torch|transformers|timm", given.name)
+        inner, wraps = first and first.value, re.match(r"torch|transformers|diffusers|timm", given.name)
         if isinstance(inner, Thing) and (is_optimizer(inner) or (wraps and not inner.exists)):
             thing.attributes["optimizer"] = inner
             groups_of(script, inner)
@@ -242,8 +242,9 @@ def snapshot(script: Expressions, kind: str, optimizers: list[Thing] | None = No
 
 def _stepping(script: Expressions, thing: Thing) -> AbstractContextManager[None]:
     """Accelerate's wrappers skip a step while gradients accumulate."""
-    accumulation = thing.attributes.get("#accumulation")
-    return script.inside(Guard(accumulation, True, "accelerator.accumulate")) if accumulation else nullcontext()
+    accelerator = thing.attributes.get("#accelerator")
+    test = syncs(script, accelerator) if accelerator else True
+    return nullcontext() if test is True else script.inside(Guard(test, True, "accelerator.sync_gradients"))
 
 
 @handles(r".*\.(step|step_update|apply_gradients|minimize|optimizer_step|update)")
@@ -292,13 +293,14 @@ def _wrap(script: Expressions, function: Thing, given: Call, node: ast.Call) -> 
         maker = getattr(function.owner, "call", None) or Call("")
         together = argument(maker, None, "step_scheduler_with_optimizer", True) is True
         for thing in (thing for thing in held(given) if thing.role):
-            if accumulates(function.owner) and (together or thing.role == "optimizer"):
-                reason = "Accelerate's gradient accumulation decides which rounds update, which optlab does not follow."
-                thing.attributes["#accumulation"] = Unknown("accumulation", reason=reason)
+            if together or thing.role == "optimizer":
+                thing.attributes["#accelerator"] = function.owner
             if thing.role == "scheduler" and together and argument(maker, None, "split_batches") is not True:
                 thing.attributes["#ticks"] = processes(script)
         if (script.request.processes or 1) > 1:
             things = [_shard(script, thing) for thing in things]
+        for thing in (thing for thing in things if isinstance(thing, Thing)):
+            thing.attributes["#prepared"] = True
     if not any(thing.role for thing in held(given)) and function.short != "prepare":
         return MISSING
     return things[0] if len(things) == 1 or function.short.endswith("Optimizer") else tuple(things)
