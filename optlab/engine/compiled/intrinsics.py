@@ -14,6 +14,8 @@ _LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.42860682030941723212e-6  # k * the fi
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves a whole number in the low bits
 _EXPM1 = tuple(1 / math.factorial(k) for k in range(13, 1, -1))
 _ATANH = tuple(2 / k for k in range(21, 1, -2))
+_SINE = tuple((-1) ** (k // 2) / math.factorial(k) for k in range(21, 1, -2))
+_PI_PARTS = math.pi, 1.2246467991473532e-16, -2.9947698097183397e-33  # their sum is pi to 160 bits
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 
@@ -21,6 +23,12 @@ _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 def select(context: Any, test: Any, yes: Any, no: Any) -> Any:
     """A choice with no branch, which also compiles much faster than one."""
     return yes(numba.boolean, yes, yes), lambda _, builder, signature, args: builder.select(*args)
+
+
+@intrinsic
+def _fused(context: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c with one rounding, on any processor."""
+    return c(c, c, c), lambda _, builder, signature, args: builder.fma(*args)
 
 
 @numba.njit
@@ -58,7 +66,7 @@ def _horner(coefficients: tuple[float, ...]) -> Any:
     return _inlined(polynomial)
 
 
-_expm1_series, _atanh_series = _horner(_EXPM1), _horner(_ATANH)
+_expm1_series, _atanh_series, _sine_series = map(_horner, (_EXPM1, _ATANH, _SINE))
 
 
 @_inlined
@@ -116,3 +124,25 @@ def log(x: float) -> Any:
 @_inlined
 def log1p(x: float) -> Any:
     return _log(1 + x, x)
+
+
+@_inlined
+def _wave(x: float, offset: float) -> Any:
+    """sin(x - offset * pi). Past 1e15, where neighbouring floats are a good part of a turn apart, just in [-1, 1]."""
+    half_turns = np.rint(x * (1 / math.pi) - offset)
+    for part in _PI_PARTS:
+        x = _fused(-(half_turns + offset), part, x)
+    x = select(abs(x) > 2.0, 0.0, x)
+    sine = x + x * (x * x) * _sine_series(x * x)
+    sine = select(abs(sine) > 1.0, math.copysign(1.0, sine), sine)
+    return select(half_turns == 2 * np.rint(half_turns / 2), sine, -sine)
+
+
+@_inlined
+def sin(x: float) -> Any:
+    return _wave(x, 0.0)
+
+
+@_inlined
+def cos(x: float) -> Any:
+    return _wave(x, -0.5)

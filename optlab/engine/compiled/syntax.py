@@ -5,7 +5,7 @@ from typing import ClassVar, Protocol
 
 type Lines = list[str]
 
-VECTORISED = ("exp", "expm1", "log", "log1p", "tanh")
+VECTORISED = ("exp", "expm1", "log", "log1p", "tanh", "sin", "cos")
 
 
 def indented(lines: Lines) -> Lines:
