@@ -1,5 +1,6 @@
 """What all commands have in common."""
 
+import gc
 import os
 import shlex
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 import click
 import pytest
 
+import optlab
 from optlab_cli.main import main
 
 OPTLAB = [sys.executable, "-E", "-m", "optlab_cli"]  # -E: buffered output, whatever PYTHONUNBUFFERED says
@@ -90,3 +92,20 @@ def test_a_private_file_stays_private_when_it_is_replaced(cli, tmp_path):
     cli("step", "sgd(lr=1)", "--params", "1", "--grads", "1", "--save", file)
     assert file.stat().st_size
     assert file.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("engine", ["arrays", "compiled"])
+def test_a_sweep_leaves_no_cycles_for_the_collector_that_the_command_line_holds_back(monkeypatch, tmp_path, engine):
+    monkeypatch.setenv("OPTLAB_ENGINE", engine)
+
+    def sweep(name):
+        optlab.sweep("adam", schedule="cosine", grid={"lr": [0.1, 0.2]}, steps=5, out=tmp_path / name)
+
+    sweep("imports")
+    gc.collect()
+    gc.disable()
+    try:
+        sweep("counted")
+        assert gc.collect() == 0
+    finally:
+        gc.enable()

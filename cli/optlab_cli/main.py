@@ -15,7 +15,7 @@ from optlab_cli.groups import Folder
 class Main(Folder):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         # Imports make many objects and no garbage; looking through them takes a tenth of a short command's time.
-        # Work that proves long turns the collector back on, in `progress_bar`.
+        # Long work leaves no cycles behind, so it does not need the collector sooner.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
         return super().__call__(*arguments, **options)

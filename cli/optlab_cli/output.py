@@ -1,6 +1,5 @@
 """Tables, CSV and JSON on standard output; notes and progress on standard error."""
 
-import gc
 import math
 import sys
 import time
@@ -100,7 +99,6 @@ def progress_bar() -> Iterator[Callable[[float, float], None]]:
     def report(done: float, total: float) -> None:
         if time.monotonic() - began < 0.5:
             return
-        gc.set_threshold(2000)  # Python's default, which `main` raised
         if not bars and sys.stderr.isatty():
             columns = BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), "left"
             bars.append(Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False))
