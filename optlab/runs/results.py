@@ -53,10 +53,10 @@ class Run(Drawn):
 
     @property
     def std(self) -> float:
-        """Of the final loss over seeds."""
+        """Of the final loss over seeds. As in a sweep, it divides by their number."""
         losses = self.outcome.final_loss
         with np.errstate(all="ignore"):  # about one of them, so that equal losses give exactly 0
-            return float((losses - losses[0]).std(ddof=self.job.trials > 1))
+            return float((losses - losses[0]).std())
 
     @property
     def best_loss(self) -> float:

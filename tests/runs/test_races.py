@@ -66,7 +66,7 @@ def test_an_override_need_reach_only_one_entrant():
 def test_seeds_together_equal_seeds_alone(problem):
     alone = [optlab.run("sgd(lr=0.1)", problem, 20, seed=seed).final_loss for seed in (5, 6, 7)]
     together = optlab.run("sgd(lr=0.1)", problem, 20, seed=5, seeds=3)
-    assert (together.final_loss, together.std) == pytest.approx((np.mean(alone), np.std(alone, ddof=1)))
+    assert (together.final_loss, together.std) == pytest.approx((np.mean(alone), np.std(alone)))
 
 
 @pytest.mark.parametrize(("dtype", "moves"), [("float32", True), ("bfloat16", False)])
