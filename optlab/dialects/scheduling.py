@@ -130,6 +130,11 @@ def one_cycle(levels: Sequence[float], share: float, steps: int, strategy: Strat
     return Join(tuple(phases), tuple(begins[1:]))
 
 
+def linear_decay(steps: float) -> Curve:
+    """max(0, (steps - n) / max(1, steps))."""
+    return Decay(np.minimum(steps, 1), 0.0, steps, Polynomial()) if steps > 0 else Constant(0.0)
+
+
 def cyclic(up: float, down: float | None, mode: str, gamma: float, scale: Curve | None, by: ScaleMode) -> Curve:
     """Smith's triangles, between 0 and 1. `scale`, of the cycle from 1 or of the step, takes the place of `mode`."""
     down = up if down is None else down

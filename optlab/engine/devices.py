@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+lazy import ml_dtypes
 
 from optlab_schedules.errors import SpecError, brief
 
@@ -70,8 +71,12 @@ def shared(tensor: Any, what: str) -> Any:
         return tensor
     kind, number = tensor.__dlpack_device__()
     xp = array_module(f"cuda:{number}" if kind == _DLPACK_CUDA else "cpu")
+    tensor = tensor.detach() if hasattr(tensor, "detach") else tensor
     try:
-        return xp.from_dlpack(tensor.detach() if hasattr(tensor, "detach") else tensor)
+        if str(getattr(tensor, "dtype", "")) == "torch.bfloat16":  # NumPy takes no such type through DLPack
+            check_types(xp, bfloat16 := np.dtype(ml_dtypes.bfloat16))
+            return xp.from_dlpack(tensor.view(sys.modules["torch"].int16)).view(bfloat16)
+        return xp.from_dlpack(tensor)
     except (BufferError, RuntimeError, TypeError) as error:
         raise SpecError(f"{what} cannot be shared through DLPack ({error}). Pass a NumPy or CuPy array.") from None
 

@@ -49,3 +49,8 @@ class SGD(Rule):
             b = past + g
         state["buffer"] = stored(b, self.buffer_dtype)
         return add_scaled(g, self.momentum, b) if self.nesterov else b
+
+
+def velocity_descent(momentum: float, nesterov: bool = False) -> SGD:
+    """The rate goes inside the buffer, and with no momentum there is no buffer."""
+    return SGD(momentum, nesterov, lr_in_buffer=True) if momentum else SGD()

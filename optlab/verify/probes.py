@@ -1,5 +1,6 @@
 """An optimizer's numbers, and what inputs must be like to bring out all that it does."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
@@ -10,6 +11,7 @@ from optlab.specs.swept import is_number
 from optlab_schedules import SpecError
 
 _MOST_NAMES = 8
+_UNSPELLED = re.compile(r"^\(\?i\)|^\^|\$$|\.\*|\\(?=\W)")  # what a name that matches a pattern can leave out
 
 type Layout = dict[str, Shape]
 
@@ -49,8 +51,8 @@ def layout_for(optimizers: Sequence[Optimizer], matrix: Shape, vector: Shape) ->
     """A matrix, a vector, and a matrix for each name that an exclusion list or a mask speaks of."""
     parts = [part for optimizer in optimizers for part in optimizer.parts()]
     masked = [name for part in parts for name in getattr(part, "mask", ())]
-    excluded = [pattern.strip("^$") for part in parts for pattern in getattr(part, "patterns", ())]
-    layout: Layout = dict.fromkeys((masked or ["weight", *excluded])[:_MOST_NAMES], matrix)
+    excluded = [_UNSPELLED.sub("", pattern) for part in parts for pattern in getattr(part, "patterns", ())]
+    layout: Layout = dict.fromkeys((masked or ["weight", *filter(None, excluded)])[:_MOST_NAMES], matrix)
     last = "vector" if "bias" in layout else "bias"
     try:
         for optimizer in optimizers:

@@ -21,12 +21,12 @@ from optlab.verify.bounds import Reading
 from optlab.verify.cases import PARAMETER, Case, Gradient, Track, Values, cast
 from optlab.verify.coverage import blind_spots, setting_names
 from optlab.verify.judging import expecting_everything, judge
-from optlab.verify.probes import epsilons
+from optlab.verify.probes import Layout, epsilons, layout_for
 from optlab.verify.replay import FLOAT32, FLOAT64, replay, slot_layout, starting_values
 from optlab.verify.tensors import WRITABLE, write
-from optlab_schedules import Schedule, SpecError
+from optlab_schedules import Schedule
 
-_SHAPES = {"weight": (16, 17), "bias": (37,)}  # odd sizes, so that a vectorised kernel has a tail
+_MATRIX, _VECTOR = (16, 17), (37,)  # odd sizes, so that a vectorised kernel has a tail
 _COUNTS = (2, 7, 30, 100, 1000, 10_000)
 _SCALES = (1.0, 100.0, 0.01)
 _WARM_UPDATES = 3
@@ -96,16 +96,13 @@ def _candidates(optimizer: Optimizer, dtype: np.dtype[Any], counts: Any, sparse:
 
 
 def _tensors(optimizer: Optimizer) -> list[tuple[str, tuple[int, ...], Optimizer]]:
-    """A matrix and a vector, or only the matrix if the rule takes nothing else; for groups, a matrix in each."""
-    shapes = _SHAPES
+    """A tensor for each way that the optimizer treats them; for groups, a matrix in each."""
     if optimizer.groups:
         names = (next((m for m in group.members if isinstance(m, str)), "") for group in optimizer.groups)
-        shapes = {name.replace("*", "x") or f"weight{i}": _SHAPES["weight"] for i, name in enumerate(names)}
-    try:
-        members = optimizer.for_tensors(list(shapes), list(shapes.values()))
-    except SpecError:
-        shapes = {"weight": _SHAPES["weight"]}
-        members = optimizer.for_tensors(list(shapes), list(shapes.values()))
+        shapes: Layout = {name.replace("*", "x") or f"weight{i}": _MATRIX for i, name in enumerate(names)}
+    else:
+        shapes = layout_for([optimizer], _MATRIX, _VECTOR)
+    members = optimizer.for_tensors(list(shapes), list(shapes.values()))
     return list(zip(shapes, shapes.values(), members, strict=True))
 
 

@@ -2,7 +2,9 @@
 
 import shutil
 import sys
+from types import SimpleNamespace
 
+import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -128,6 +130,15 @@ def test_tensors_of_other_frameworks_are_updated_through_dlpack(standin, device)
     w, optimizer = np.ones(2), optlab.optimizer("sgd(lr=0.25)")
     params = [Foreign(w, device)]
     optimizer.step(params, [Foreign(np.array([1.0, 2.0]), device)], optimizer.init(params))
+    assert w.tolist() == [0.75, 0.5]
+
+
+def test_a_bfloat16_tensor_of_torchs_is_shared_as_its_bits(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(int16=np.int16))
+    w, optimizer = np.ones(2, ml_dtypes.bfloat16), optlab.optimizer("sgd(lr=0.25)")
+    tensor = Foreign(w, (1, 0))
+    tensor.dtype, tensor.view = "torch.bfloat16", lambda dtype: Foreign(w.view(dtype), (1, 0))
+    optimizer.step([tensor], [[1.0, 2.0]], optimizer.init([tensor]))
     assert w.tolist() == [0.75, 0.5]
 
 

@@ -197,7 +197,7 @@ def test_a_cache_that_cannot_be_used_is_passed_over(tmp_path, monkeypatch):
     assert float(in_new_process(LONG_RUN)) == pytest.approx((1 - 1e-5) ** 100_000, rel=1e-9)
 
 
-def test_two_processes_fill_the_cache_at_once_and_a_damaged_one_is_survived(tmp_path, monkeypatch):
+def test_two_processes_fill_the_cache_at_once_and_a_damaged_one_is_dropped(tmp_path, monkeypatch):
     monkeypatch.setenv("OPTLAB_CACHE", str(tmp_path))
     both = [
         subprocess.Popen([sys.executable, "-c", f"import optlab; {LONG_RUN}"], stdout=subprocess.PIPE, text=True)
@@ -210,3 +210,4 @@ def test_two_processes_fill_the_cache_at_once_and_a_damaged_one_is_survived(tmp_
         file.write_bytes(file.read_bytes()[:40])
     results.append(in_new_process(LONG_RUN))
     assert list(map(float, results)) == pytest.approx([(1 - 1e-5) ** 100_000] * 3, rel=1e-9)
+    assert not [file for file in stored if file.exists() and file.stat().st_size == 40]

@@ -190,3 +190,15 @@ def test_half_precision_bounds_still_tell(dtype, bug, kind):
     stored = {"expect": after.astype(dtype), "expect_state": {slot: a.astype(dtype) for slot, a in slots.items()}}
     result = optlab.step(SPECS[adamw], w, g, state=before, count=3, dtype=dtype, **stored)
     assert (result.verdict, result.cause and result.cause.kind) == ("mismatch" if kind else "match", kind)
+
+
+@pytest.mark.parametrize(
+    ("spec", "names"),
+    [
+        ("tfa.optimizers.LAMB(weight_decay=0.1, exclude_from_weight_decay=['^norm'])", "bias norm weight"),
+        ("optax.adamw(1e-3, weight_decay=0.1, mask={'w': True, 'b': False})", "b w"),
+    ],
+)
+def test_vectors_have_a_tensor_on_each_side_of_an_exclusion(spec, names):
+    arrays = optlab.vectors(spec).arrays
+    assert [key.removeprefix("params/") for key in arrays if key.startswith("params/")] == names.split()

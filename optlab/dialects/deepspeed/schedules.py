@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from optlab.dialects.scheduling import LastStep, Length, Span, ignores, resumed, starting_from, whole
+from optlab.dialects.scheduling import LastStep, Length, Span, ignores, linear_decay, resumed, starting_from, whole
 from optlab.specs.notes import note
 from optlab.specs.parameters import (
     BaseRate,
@@ -29,7 +29,6 @@ from optlab_schedules.curves import (
     InverseTime,
     Join,
     Logarithm,
-    Polynomial,
     PowerLaw,
     Ramp,
     Repeat,
@@ -92,9 +91,7 @@ def warmup_decay_lr(
 ) -> Schedule:
     """WarmupLR, then a line back down to warmup_min_lr. The peak is 1e-3 by default, whatever the optimizer's rate."""
     ramp, steps = _warmup(warmup_type, warmup_num_steps)
-    left = total_num_steps - steps
-    decay = Decay(np.minimum(left, 1), 0.0, left, Polynomial()) if left > 0 else Constant(0.0)
-    curve = _lagging(warmup_min_lr, warmup_max_lr, ramp, steps, decay)
+    curve = _lagging(warmup_min_lr, warmup_max_lr, ramp, steps, linear_decay(total_num_steps - steps))
     schedule = Schedule(curve, horizon=whole(total_num_steps), warmup=steps + (warmup_type == "linear"))
     return _resumed(schedule, last_batch_iteration)
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Literal
 
-from optlab.dialects.scheduling import LastStep, Length, Span, ignores, whole
+from optlab.dialects.scheduling import LastStep, Length, Span, ignores, linear_decay, whole
 from optlab.dialects.torch.shared import multiplier
 from optlab.dialects.transformers import schedules as transformers
 from optlab.specs.parameters import BaseRate, NonNegative, Positive
@@ -35,7 +35,7 @@ def linear(
     f_max: NonNegative = 1.0,
 ) -> Schedule:
     """A line from 0 up to f_max times the rate, then a line down to f_min times it, where it stays."""
-    decay = between(f_min, f_max, transformers.linear_decay(num_training_steps - num_warmup_steps))
+    decay = between(f_min, f_max, linear_decay(num_training_steps - num_warmup_steps))
     factor = warm_up(Ramp(0.0, f_max, transformers.span(0, num_warmup_steps)), num_warmup_steps, decay)
     return multiplier(optimizer, factor, last_epoch, num_training_steps, num_warmup_steps)
 

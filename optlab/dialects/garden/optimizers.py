@@ -16,7 +16,7 @@ from optlab.rules.decay import decoupled
 from optlab.rules.exclusion import by_name
 from optlab.rules.rmsprop import RMSprop
 from optlab.rules.rule import Rule
-from optlab.rules.sgd import SGD
+from optlab.rules.sgd import SGD, velocity_descent
 from optlab.rules.trust import Lars
 from optlab.specs.notes import NoEffect, note
 from optlab.specs.parameters import (
@@ -107,8 +107,7 @@ def sgd_experimental(
     learning_rate: LearningRate, nesterov: bool = False, momentum: Fraction = 0.0, **build: Unpack[NewBuild]
 ) -> Optimizer:
     """The rate goes inside the momentum buffer."""
-    rule = SGD(momentum, nesterov, lr_in_buffer=True) if momentum else SGD()
-    return _new(rule, learning_rate, build, {"buffer": "-momentum"})
+    return _new(velocity_descent(momentum, nesterov), learning_rate, build, {"buffer": "-momentum"})
 
 
 @dialect("garden.rmsprop")
@@ -125,7 +124,7 @@ def rmsprop(
         return _averaged(
             legacy_keras.rmsprop(learning_rate, rho, momentum, epsilon, centered, **_options(build)), build
         )
-    rule = RMSprop(rho, epsilon, "inside", centered, SGD(momentum, lr_in_buffer=True) if momentum else SGD())
+    rule = RMSprop(rho, epsilon, "inside", centered, velocity_descent(momentum))
     return _new(rule, learning_rate, build, {"square": "velocity", "mean": "average_gradient", "buffer": "momentum"})
 
 

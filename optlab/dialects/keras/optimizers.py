@@ -20,7 +20,7 @@ from optlab.rules.rates import AtRate
 from optlab.rules.rmsprop import RMSprop
 from optlab.rules.rule import Rule
 from optlab.rules.schedule_free import ScheduleFree
-from optlab.rules.sgd import SGD
+from optlab.rules.sgd import velocity_descent
 from optlab.rules.trust import Lamb
 from optlab.specs.parameters import Beta, Count, Fraction, Ignored, NonNegative, NonPositive, Positive, Range
 from optlab.specs.registry import dialect
@@ -32,10 +32,6 @@ ADAM_SLOTS = {"m": "momentum", "v": "velocity", "v_max": "velocity_hat"}
 type PositiveBeta = Annotated[Beta, Range(0, open_low=True)]
 
 
-def _descent(momentum: float, nesterov: bool = False) -> SGD:
-    return SGD(momentum, nesterov, lr_in_buffer=True) if momentum else SGD()
-
-
 @dialect(PATH + "SGD")
 def sgd(
     learning_rate: KerasRate = 0.01,
@@ -45,7 +41,7 @@ def sgd(
     **options: Unpack[Options],
 ) -> Optimizer:
     """The rate goes inside the momentum buffer, so a new rate takes effect gradually; not so in torch and optax."""
-    return keras(_descent(momentum, nesterov), learning_rate, weight_decay, options, {"buffer": "-momentum"})
+    return keras(velocity_descent(momentum, nesterov), learning_rate, weight_decay, options, {"buffer": "-momentum"})
 
 
 @dialect(PATH + "Adam")
@@ -134,7 +130,11 @@ def rmsprop(
     """Epsilon is inside the root and the rate inside the buffer, as in optax; torch has both outside."""
     slots = {"square": "velocity", "mean": "average_gradient", "buffer": "momentum"}
     return keras(
-        RMSprop(rho, epsilon, "inside", centered, _descent(momentum)), learning_rate, weight_decay, options, slots
+        RMSprop(rho, epsilon, "inside", centered, velocity_descent(momentum)),
+        learning_rate,
+        weight_decay,
+        options,
+        slots,
     )
 
 

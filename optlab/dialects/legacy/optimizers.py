@@ -6,7 +6,7 @@ from optlab.rules.adagrad import Adagrad
 from optlab.rules.adam import Adam
 from optlab.rules.ftrl import Ftrl
 from optlab.rules.rmsprop import RMSprop
-from optlab.rules.sgd import SGD
+from optlab.rules.sgd import velocity_descent
 from optlab.specs.parameters import Beta, Fraction, Ignored, NonNegative, NonPositive
 from optlab.specs.registry import dialect
 
@@ -22,8 +22,7 @@ def sgd(
     **options: Unpack[Options],
 ) -> Optimizer:
     """The rate goes inside the momentum buffer, so a change of rate takes effect gradually."""
-    rule = SGD(momentum, nesterov, lr_in_buffer=True) if momentum else SGD()
-    return legacy(rule, learning_rate, options, {"buffer": "-momentum"}, "skip")
+    return legacy(velocity_descent(momentum, nesterov), learning_rate, options, {"buffer": "-momentum"}, "skip")
 
 
 @dialect(PATH + "RMSprop")
@@ -37,8 +36,7 @@ def rmsprop(
     **options: Unpack[Options],
 ) -> Optimizer:
     """Epsilon is outside the root without momentum, and inside it with."""
-    descent = SGD(momentum, lr_in_buffer=True) if momentum else SGD()
-    rule = RMSprop(rho, nonzero(epsilon), "inside" if momentum else "outside", centered, descent)
+    rule = RMSprop(rho, nonzero(epsilon), "inside" if momentum else "outside", centered, velocity_descent(momentum))
     slots = {"square": "rms", "mean": "mg", "buffer": "momentum"}
     return legacy(rule, learning_rate, options, slots, "skip" if momentum else "zero")
 

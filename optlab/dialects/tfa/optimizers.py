@@ -7,7 +7,7 @@ from optlab.rules.adam import Adam
 from optlab.rules.conditional_gradient import ConditionalGradient
 from optlab.rules.decay import DecoupledDecay
 from optlab.rules.exclusion import by_name
-from optlab.rules.sgd import SGD
+from optlab.rules.sgd import velocity_descent
 from optlab.rules.trust import Lamb
 from optlab.specs.notes import NoEffect, note
 from optlab.specs.parameters import Alias, Beta, Fraction, Ignored, NonNegative
@@ -66,8 +66,7 @@ def sgdw(
     **options: Unpack[DecayOptions],
 ) -> Optimizer:
     """The decay comes first in the call, and is not scaled by the rate. Sparse gradients are not computed."""
-    rule = SGD(momentum, nesterov, lr_in_buffer=True) if momentum else SGD()
-    plain = legacy(rule, learning_rate, options, {"buffer": "-momentum"}, "refuse")
+    plain = legacy(velocity_descent(momentum, nesterov), learning_rate, options, {"buffer": "-momentum"}, "refuse")
     return _shrinking(plain, weight_decay, options["exclude_from_weight_decay"])
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Unpack
 
 import numpy as np
 
-from optlab.dialects.scheduling import LastStep, Length, Losses, Span, following, ignores, whole
+from optlab.dialects.scheduling import LastStep, Length, Losses, Span, following, ignores, linear_decay, whole
 from optlab.dialects.torch.shared import multiplier, reduce_lr_on_plateau
 from optlab.specs.binding import Binder
 from optlab.specs.calls import Call
@@ -67,10 +67,6 @@ type DefaultRate = FromRequest[float | None]
 
 def span(first: float, last: float) -> Any:
     return np.maximum(last - first, 1)
-
-
-def linear_decay(steps: float) -> Curve:
-    return Decay(np.minimum(steps, 1), 0.0, steps, Polynomial()) if steps > 0 else Constant(0.0)
 
 
 def _warmed_up(rate: float, warmup: float, then: Curve, last_epoch: int, total: float | None = None) -> Schedule:

@@ -61,4 +61,7 @@ def _compile(source: str, types: tuple[str, ...]) -> Callable[..., None]:
             with replacing(path) as draft:
                 draft.write_text(source)
         return cast(Callable[..., None], numba.njit(signature, cache=True, **options)(module.kernel))
+    with suppress(OSError):  # so that the next process writes it afresh
+        for damaged in path.parent.glob(f"__pycache__/{path.stem}.*.nb?"):
+            damaged.unlink()
     return cast(Callable[..., None], numba.njit(signature, **options)(module.kernel))
