@@ -1,4 +1,4 @@
-"""Fused kernels on a GPU: a large update beside torch's fused AdamW, and a sweep beside the array path."""
+"""Fused kernels on a GPU: a large update beside torch's fused AdamW, and a sweep beside optax under JAX."""
 
 import os
 import sys
@@ -31,7 +31,7 @@ except optlab.SpecError as error:
 
 print(cupy.cuda.runtime.getDeviceProperties(0)["name"].decode())
 row = table("Work", "Fused", "Peer", "Speed-up")
-params, grads = [cupy.ones(SIZE, np.float32)], [cupy.ones(SIZE, np.float32)]
+params, grads = ([cupy.random.standard_normal(SIZE, np.float32)] for _ in range(2))
 optimizer = optlab.optimizer("torch.optim.AdamW(params)")
 update = on("compiled", partial(optimizer.step, params, grads, optimizer.init(params)))
 copy = on("arrays", partial(cupy.copyto, params[0], grads[0])) * 7 / 2  # an update reads four arrays and writes three
@@ -40,7 +40,11 @@ row("AdamW, 2^28 float32", ms(update), f"{ms(copy)} (copying as many bytes)", f"
 grid = {"lr": np.geomspace(1e-4, 1, TRIALS)}
 sweep = partial(optlab.sweep, "adam", "rosenbrock", schedule="cosine", grid=grid, steps=STEPS, device="cuda")
 fused, arrays = on("compiled", sweep), on("arrays", sweep)
-row(f"Rosenbrock, {TRIALS:,} x {STEPS}", ms(fused), f"{ms(arrays)} (the array path)", f"{arrays / fused:.0f}x")
+rosenbrock = f"Rosenbrock, {TRIALS:,} x {STEPS}"
+row(rosenbrock, ms(fused), f"{ms(arrays)} (the array path)", f"{arrays / fused:.0f}x")
+
+(optax,) = peer("jax", "optax_sweeps.py", [("adam", "rosenbrock", 2, TRIALS, STEPS, "gpu")])
+row(rosenbrock, ms(fused), f"{ms(optax)} (optax)", f"{optax / fused:.2f}x")
 
 (torch,) = peer("torch", "torch_updates.py", [("AdamW", {"fused": True}, SIZE, "cuda")])
 row("AdamW, 2^28 float32", ms(update), f"{ms(torch)} (torch, fused)", f"{torch / update:.2f}x")

@@ -1,12 +1,14 @@
 """The peer for sweeps: optax at its best. Reads cases as JSON, and prints the seconds that each takes.
 
-float64, compiled beforehand, noise drawn ahead of the loop, and the better of vmap and pmap over all cores.
+float64, compiled beforehand, noise drawn ahead of the loop, and the best of vmap and pmap over all cores; on a GPU, of
+several unrollings.
 """
 
 import json
 import os
 import sys
 import time
+from functools import partial
 
 import jax
 
@@ -34,10 +36,11 @@ def problem(name, size, steps):
     return jnp.zeros(size), lambda w: jnp.mean(jax.nn.softplus(-signed @ w)), None
 
 
-def seconds(rule, name, size, trials, steps):
+def seconds(rule, name, size, trials, steps, platform="cpu"):
+    jax.config.update("jax_default_device", (devices := jax.devices(platform))[0])
     start, loss, noise = problem(name, size, steps)
 
-    def trial(lr):
+    def trial(lr, unroll=1):
         optimizer = getattr(optax, rule)(optax.cosine_decay_schedule(lr, steps))
 
         def step(carry, noise):
@@ -46,10 +49,14 @@ def seconds(rule, name, size, trials, steps):
             updates, state = optimizer.update(g if noise is None else g + noise, state, w)
             return (optax.apply_updates(w, updates), state), None
 
-        return loss(jax.lax.scan(step, (start, optimizer.init(start)), noise, length=steps)[0][0])
+        return loss(jax.lax.scan(step, (start, optimizer.init(start)), noise, length=steps, unroll=unroll)[0][0])
 
     rates, times = jnp.geomspace(1e-4, 1, trials), []
-    ways = [(jax.jit(jax.vmap(trial)), rates), (jax.pmap(jax.vmap(trial)), rates.reshape(jax.device_count(), -1))]
+    ways = [(jax.jit(jax.vmap(trial)), rates)]
+    if platform == "cpu":
+        ways.append((jax.pmap(jax.vmap(trial), devices=devices), rates.reshape(len(devices), -1)))
+    else:
+        ways += [(jax.jit(jax.vmap(partial(trial, unroll=unroll))), rates) for unroll in (4, 10, 25)]
     for function, argument in ways:
         function(argument).block_until_ready()
         for _ in range(10):
