@@ -218,8 +218,10 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
         return Value(tape, product, (rows, *b.dims[1:]))
 
 
-# NumPy's own shortcuts, which round differently from pow.
-_POWERS: dict[float, Callable[[Any], Any]] = {1: lambda x: x, 2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
+_POWERS: dict[float, Callable[[Any], Any]] = {
+    **{1: lambda x: x, 2: np.square, 0.5: np.sqrt, -1: np.reciprocal},  # NumPy's own shortcuts
+    **{3: lambda x: x * x * x, 4: lambda x: np.square(x * x)},  # pow would stop a loop from vectorising
+}
 
 
 def _axes(x: Value, axis: Any, extra: int = 0) -> tuple[int, ...]:
