@@ -68,7 +68,7 @@ class ArrayEngine:
         job, memory, samples = self.job, self.memory, []
         rates = [self._by_step(None if s.feedback else s.curve, first, count, 1.0) for s in job.schedules]
         momenta = [self._by_step(s.momentum, first, count, None) for s in job.schedules]
-        draws = draws_for(job.problem, job.seeds, first, count)
+        draws = {k: np.ascontiguousarray(t) for k, t in draws_for(job.problem, job.seeds, first, count).items()}
         if job.trials > 1 and any(t.dtype.kind == "i" and t.shape[-1] > 1 for t in draws.values()):
             raise Split(job.seeds)  # trials side by side must touch the same rows
         outer = self.working(job.loss_type)

@@ -219,8 +219,12 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
 
 
 _POWERS: dict[float, Callable[[Any], Any]] = {
-    **{1: lambda x: x, 2: np.square, 0.5: np.sqrt, -1: np.reciprocal},  # NumPy's own shortcuts
-    **{3: lambda x: x * x * x, 4: lambda x: np.square(x * x)},  # pow would stop a loop from vectorising
+    1: lambda x: x,
+    2: np.square,
+    0.5: np.sqrt,
+    -1: np.reciprocal,  # NumPy's own shortcuts
+    3: lambda x: x * x * x,
+    4: lambda x: np.square(x * x),  # pow would stop a loop from vectorising
 }
 
 

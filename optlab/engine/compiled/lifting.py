@@ -88,12 +88,13 @@ class Drawn:
     problem: Problem
     labels: NDArray[np.int64]
     name: str
+    threads: int | None
     latest: dict[Any, Mapping[str, NDArray[Any]]]
 
     def __call__(self, first: int, count: int, trials: Any) -> NDArray[Any]:
         seeds = self.labels[trials]
         if (key := (first, count, seeds.tobytes())) not in self.latest:
             self.latest.clear()
-            self.latest[key] = draws_for(self.problem, seeds, first, count)
+            self.latest[key] = draws_for(self.problem, seeds, first, count, self.threads)
         table = self.latest[key][self.name]
         return table.reshape(count, -1, table.shape[-1])

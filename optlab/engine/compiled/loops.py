@@ -28,7 +28,7 @@ _WORK_PER_BLOCK = 2**29
 class Recorded:
     """One pass through the loop, as a graph."""
 
-    def __init__(self, job: Job, memory: Memory) -> None:
+    def __init__(self, job: Job, memory: Memory, threads: int | None = 1) -> None:
         if len(job.members) > MAX_TENSORS:
             raise Unrecordable("so many tensors")
         self.tape = tape = Tape()
@@ -40,20 +40,20 @@ class Recorded:
         curves = {id(curve): curve for s in job.schedules for curve in (s.curve, s.momentum) if curve is not None}
         rates = [1.0 if s.feedback else at_step(id(s.curve)) for s in job.schedules]
         momenta = [None if s.momentum is None else at_step(id(s.momentum)) for s in job.schedules]
-        tick = Tick(n, rates, momenta, self._draws(job), self._power)
+        tick = Tick(n, rates, momenta, self._draws(job, threads), self._power)
         new, seen = advance(job, dict(self.inputs), tick, lambda dtype: Recording(tape, dtype.name))
         for name, old in self.inputs.items():
             value = Recording(tape, old.node.dtype).enter(new[name])
             self.updates[old.node] = (value if value.dims == old.dims else value.broadcast(old.dims)).node
         self.seen = {name: tape.lift(value) for name, value in seen.items()}
 
-    def _draws(self, job: Job) -> dict[str, Value]:
+    def _draws(self, job: Job, threads: int | None) -> dict[str, Value]:
         samples, working = draws_for(job.problem, job.seeds[:1], 0, 1), Recording(self.tape, job.loss_type.name)
         if any(sample.dtype.kind != "f" for sample in samples.values()):
             raise Unrecordable("row indices")
         several, latest, draws = bool((job.seeds != job.seeds[0]).any()), {}, {}  # type: ignore[var-annotated]
         for name, sample in samples.items():
-            source = Drawn(job.problem, job.seeds, name, latest)
+            source = Drawn(job.problem, job.seeds, name, threads, latest)
             draws[name] = working.enter(self.tape.table(source, sample.shape[1:-1], by_step=True, by_trial=several))
         return draws
 
@@ -84,7 +84,7 @@ def _width(job: Job) -> int:
 class CompiledEngine:
     def __init__(self, job: Job, memory: Memory, threads: int | None) -> None:
         self.job, self.xp = job, array_module(job.device)
-        self.recorded = recorded = Recorded(job, memory)
+        self.recorded = recorded = Recorded(job, memory, threads)
         target, self.placement = target_for(self.xp, threads), Placement(job.trials)
         self.width = _width(job) if isinstance(target, Cores) else 1
         seen = [value.node for value in recorded.seen.values()]

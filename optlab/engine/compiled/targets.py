@@ -1,17 +1,14 @@
 """Where a kernel runs: on the processor's cores through Numba, or on a GPU through CuPy."""
 
-import os
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
-from itertools import pairwise
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from optlab.engine.compiled.syntax import Cuda, Lines, Numba, Syntax, indented
+from optlab.engine.cores import in_shares
 lazy from optlab.engine.compiled.kernels import numba_kernel
 
 type Launch = Callable[..., None]
@@ -31,23 +28,7 @@ class Cores:
         """A kernel that does `item` for each value of the variable `item`, after `setup` once in each thread."""
         body = [*setup, "for item in range(begin, end):", *indented(item)]
         kernel = numba_kernel({"begin": "int64", "end": "int64", **arguments}, body)
-
-        def launch(items: int, *values: Any) -> None:
-            threads = min(self.threads or os.process_cpu_count() or 1, items)
-            # More shares than threads, so that a busy core does not hold up the rest.
-            shares = pairwise(np.linspace(0, items, min(items, 8 * threads) + 1).astype(int).tolist())
-            if threads <= 1:
-                kernel(0, items, *values)
-            else:
-                list(_pool(threads, os.getpid()).map(lambda share: kernel(*share, *values), shares))
-
-        return launch
-
-
-@cache
-def _pool(threads: int, process: int) -> ThreadPoolExecutor:
-    """One for each process, since a fork leaves the threads behind."""
-    return ThreadPoolExecutor(threads)
+        return lambda items, *values: in_shares(lambda begin, end: kernel(begin, end, *values), items, self.threads)
 
 
 @dataclass(frozen=True)
