@@ -142,8 +142,8 @@ class Allowed:
 
 def allowed(case: Case, reading: Reading) -> list[dict[str, Allowed]]:
     """For each tensor, the bounds on whatever is expected of it."""
-    if (dtype := reading.settings) is not None:
-        case = with_optimizers(case, lambda each: with_numbers(each, lambda _, x: float(rounded(x, dtype))))
+    if (dtype := reading.settings) is not None:  # as NumPy's numbers, since a beta may round to 1 and be divided by
+        case = with_optimizers(case, lambda each: with_numbers(each, lambda _, x: np.float64(rounded(x, dtype))))
     try:
         bounds = _expected_of(case, replay(case, reading))
     except NoBounds:

@@ -202,3 +202,11 @@ def test_half_precision_bounds_still_tell(dtype, bug, kind):
 def test_vectors_have_a_tensor_on_each_side_of_an_exclusion(spec, names):
     arrays = optlab.vectors(spec).arrays
     assert [key.removeprefix("params/") for key in arrays if key.startswith("params/")] == names.split()
+
+
+def test_a_beta_that_bfloat16_rounds_to_one_is_no_division_by_zero():
+    # RAdam's first update is the rate times the gradient, so 0.5 is right.
+    verdicts = [
+        optlab.step("optax.radam(0.5)", [1.0], [1.0], dtype="bfloat16", expect=[w]).verdict for w in (0.5, 0.75)
+    ]
+    assert verdicts == ["match", "mismatch"]
