@@ -43,3 +43,10 @@ def test_csv_has_a_row_for_each_finding(cli):
     header, row = cli("schedule", "check", REBOUND, "--steps", 80, "--format", "csv", status=1).stdout.splitlines()
     assert header == "kind,step,message,spec"
     assert row.startswith("rebound,40,")
+
+
+def test_a_file_that_cannot_be_checked_hides_no_other(cli, config, tmp_path):
+    (other := tmp_path / "data.yaml").write_text("split: train\n")
+    result = cli("schedule", "check", other, bad := config("bad.yaml", 500), status=2)
+    assert result.stdout.startswith(f"{bad}: warmup-too-long: ")
+    assert f"error: {other}: " in result.stderr
