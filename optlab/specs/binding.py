@@ -118,6 +118,8 @@ class Binder:
             if (argument := given.get(error.argument)) and not error.place:
                 error.place = argument.place
             raise
+        except ArithmeticError as error:
+            raise SpecError(f"{entry.name} cannot be worked out ({error}). Give it less extreme arguments.") from error
         if not hasattr(built, "settings"):
             return built
         settings = {

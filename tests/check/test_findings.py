@@ -103,6 +103,7 @@ HEALTHY = {
     "nanogpt": ("lambda n: (n + 1) / 101 if n < 100 else 0.1 if n > 900 else 0.1 + 0.9 * " + COS.format("(n - 100) / 800"), 1000),
     "slow-exponential": ("keras.ExponentialDecay(0.1, 1000, 0.9)", 1000),
     "inverse-time": ("keras.InverseTimeDecay(0.1, 1, 0.5)", 10**6),
+    "decay-turned-over": ("diffusers.get_linear_schedule_with_warmup(optimizer, 0, 100, f_min=50)", 100_000),
     "warm-restarts": ("torch.CosineAnnealingWarmRestarts(optimizer, 10, 2)", 100),
     "hard-restarts": ("transformers.get_cosine_with_hard_restarts_schedule_with_warmup(optimizer, 10, 310, 3)", 310),
     "declared-waves": ("transformers.get_cosine_schedule_with_warmup(optimizer, 10, 310, 1.5)", 310),

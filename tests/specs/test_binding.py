@@ -117,6 +117,7 @@ def test_each_group_has_its_rate(schedule, firsts, options):
 
 @pytest.mark.parametrize(("spec", "message", "options"), [
     row("shared-name", "Adam", "several frameworks.*keras\\.optimizers\\.Adam.*torch\\.optim\\.Adam"),
+    row("underflow", "optax.cosine_onecycle_schedule(100, 1, 0.3, 1e-300, 1e-300)", "less extreme"),
     row("misspelt-name", "cosnie", "Did you mean cosine"),
     row("misspelt-keyword", "cosine(warmpu=3)", "Did you mean warmup"),
     row("another-frameworks-keyword", "optax.adam(lr=0.1)", "Did you mean learning_rate"),

@@ -65,7 +65,7 @@ def search(
     def ranked(rows: Log, numbers: Array) -> Array:
         with np.errstate(all="ignore"):
             scores = np.square(np.maximum(misfits(rows, predict(rows, numbers[:, None])), EXACT)).sum(axis=1)
-        return numbers[np.lexsort((prefer(numbers), scores.astype(np.float32)))]
+            return numbers[np.lexsort((prefer(numbers), scores.astype(np.float32)))]
 
     if high < low:
         return None

@@ -66,7 +66,7 @@ def too_long_a_warmup(run: Survey) -> Finding | None:
         )
         return Finding("warmup-too-long", int(min(length, last)), message)
     top = run.at(length)
-    if length > 1 and run.peak < top / (1 - GAP) and (lost := head_start(run.curve, length + run.stride)) > GAP:
+    if length > 1 and run.peak < top / (1 - GAP) and GAP < (lost := head_start(run.curve, length + run.stride)) < 1:
         stated = run.at(length + run.stride) / (1 - lost)
         message = (
             f"the rate tops out at {run.peak:.3g}, short of the stated {stated:.3g}: the decay counts from "
