@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, cast
 
+import numpy as np
+
 from optlab.arrays import Shape
 from optlab.rules.parts import Part
 from optlab.rules.rule import Rule, Slot, Transform
@@ -162,7 +164,8 @@ class Optimizer:
 
     def _settled(self, rule: Rule, precision: Precision) -> Optimizer:
         if (momentum := self.base_schedule.momentum) is not None:
-            rule = rule.with_momentum(momentum(0.0))  # so that it has a buffer, even if it was built without
+            with np.errstate(all="ignore"):  # so that it has a buffer, even if it was built without
+                rule = rule.with_momentum(momentum(np.float64(0)))
         if not self.base_schedule.feedback:
             rule = rule.with_rates(self.schedule.curve)
         return replace(self, rule=rule, precision=precision)

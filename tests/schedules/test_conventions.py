@@ -193,3 +193,14 @@ def test_megatron_does_not_drop_its_weight_decay():
     assert optlab.optimizer("torch.optim.AdamW(params, weight_decay=0.1)", schedule).schedule(6) == 0.5
     with pytest.raises(optlab.SpecError, match="start_wd"):
         optlab.optimizer("torch.optim.AdamW(params, weight_decay=0.2)", schedule)
+
+
+@pytest.mark.parametrize("optimizer", ["momentum(momentum=0.8)", "adam(b1=0.8)", "torch.Adam(betas=(0.8, 0.9))"])
+@pytest.mark.parametrize("spec", ["{}", "[{}]"])
+def test_mmengines_momentum_scheduler_acts_alone_as_in_a_list(optimizer, spec):
+    schedule = optlab.optimizer(optimizer, spec.format("mmengine.ExponentialMomentum(optimizer, 0.5)")).schedule
+    assert schedule.momentum(np.arange(3.0)) == pytest.approx([0.8, 0.4, 0.2])
+
+
+def test_a_momentum_scheduler_with_no_optimizer_says_so():
+    assert "none is known" in " ".join(optlab.schedule("mmengine.ExponentialMomentum(optimizer, 0.5)").notes)

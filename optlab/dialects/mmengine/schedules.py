@@ -42,7 +42,7 @@ from optlab.specs.parameters import (
 )
 from optlab.specs.registry import dialect
 from optlab_schedules import Schedule, SpecError
-from optlab_schedules.curves import Decay, Polynomial, Ramp
+from optlab_schedules.curves import Constant, Decay, Polynomial, Ramp
 from optlab_schedules.edits import Along, Anneal, Geometric, Overwrite
 from optlab_schedules.recursion import Turn
 lazy from optlab_schedules.feedback import Plateau
@@ -57,6 +57,7 @@ class Conversion(TypedDict, total=False):
 
     convert_to_iter_based: bool | None
     steps_per_epoch: FromRequest[int | None]
+    optimizer_settings: FromRequest[Mapping[str, Any] | None]
 
 
 def _alone(
@@ -75,6 +76,11 @@ def _alone(
     return replace(together([member], base, conversion.get("steps_per_epoch"), 1), member=member)
 
 
+def _momentum_in(settings: Mapping[str, Any]) -> float | None:
+    given = [*map(settings.get, ("momentum", "b1", "beta1", "beta_1")), *settings.get("betas", ())]
+    return next((value for value in given if value is not None), None)
+
+
 def _spellings(kind: str, *, momentum: bool = True) -> Callable[[Callable[..., Schedule]], Callable[..., Schedule]]:
     """Register the function as {kind}LR, and its twins under their names."""
 
@@ -84,7 +90,10 @@ def _spellings(kind: str, *, momentum: bool = True) -> Callable[[Callable[..., S
 
         def of_momentum(**arguments: Any) -> Schedule:
             member = replace(function(**arguments).member, target="momentum")
-            return Schedule(together([], member.base, None, 1).curve, member=member)
+            steady = Schedule(Constant(member.base), member=member)
+            if (momentum := _momentum_in(arguments.get("optimizer_settings") or {})) is None:
+                return replace(steady, notes=("this moves only an optimizer's momentum, and none is known",))
+            return replace(steady, momentum=together([member], momentum, arguments.get("steps_per_epoch"), 1).curve)
 
         signature, hints = inspect.signature(function), get_type_hints(function, include_extras=True)
         first, *rest = signature.parameters.values()
@@ -93,7 +102,7 @@ def _spellings(kind: str, *, momentum: bool = True) -> Callable[[Callable[..., S
         vars(with_name)["__signature__"], vars(of_momentum)["__signature__"] = named, signature
         with_name.__annotations__, of_momentum.__annotations__ = hints | {"param_name": targets}, hints
         with_name.__doc__ = f"{kind}LR, for the setting that param_name gives."
-        of_momentum.__doc__ = f"{kind}LR, for the optimizer's momentum. Put it in a list."
+        of_momentum.__doc__ = f"{kind}LR, for the optimizer's momentum."
         dialect(f"{PATH}{kind}ParamScheduler")(with_name)
         if momentum:
             dialect(f"{PATH}{kind}Momentum")(of_momentum)
@@ -394,9 +403,7 @@ def param_scheduler(
     rates = replace(rates, unit="epoch" if unconverted and runner else "step")
     if not (cycling := [member for member in members if member.target == "momentum"]):
         return rates
-    if momentum is None:
-        momentum = optimizer_settings.get("momentum", optimizer_settings.get("betas", [None])[0])
-    if momentum is None:
+    if (momentum := _momentum_in(optimizer_settings) if momentum is None else momentum) is None:
         note("the *Momentum schedulers are left out, as the optimizer's momentum is not known; --set momentum=VALUE")
         return rates
     return replace(rates, momentum=together(cycling, momentum, steps_per_epoch, epoch).curve)
