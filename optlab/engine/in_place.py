@@ -11,7 +11,7 @@ import numpy as np
 from optlab.arrays import Array, SparseGrad
 from optlab.engine.choice import compiles_update
 from optlab.engine.devices import module_of
-from optlab.engine.rounding import Arithmetic
+from optlab.engine.rounding import DTYPES
 from optlab.engine.stacking import stacked, stacks
 from optlab.engine.update import Tensor, for_all, update_tensor, write
 lazy from optlab.engine.compiled import large
@@ -41,28 +41,31 @@ def _is_large(tensor: Tensor) -> bool:
     least = LARGE if module_of(tensor.w) is np else 2  # on a GPU one kernel always beats a dozen
     if tensor.w.size < least or tensor.g is None or isinstance(tensor.g, SparseGrad):
         return False
-    return all(array.flags.c_contiguous and getattr(array.flags, "aligned", True) for array in _full_size(tensor))
+    return all(map(_is_plain, _full_size(tensor)))
+
+
+def _is_plain(array: Array) -> bool:
+    is_float = array.dtype.name in DTYPES and array.dtype.isnative
+    return bool(is_float and array.flags.c_contiguous and getattr(array.flags, "aligned", True))
 
 
 def _plan(tensor: Tensor, elements: int, sketches: Sketches) -> tuple[Tensor, Callable[[Tensor], Store]]:
     if not _is_large(tensor):
         return tensor, _whole
-    assert isinstance(tensor.working, Arithmetic)
-    on_gpu, dtype = module_of(tensor.w) is not np, tensor.working.dtype
-    native = all(kind in (np.float32, np.float64) for kind in (dtype, *(array.dtype for array in _full_size(tensor))))
-    compiles = native and compiles_update(elements, on_gpu)
+    on_gpu = module_of(tensor.w) is not np
+    compiles = compiles_update(elements, on_gpu)
     if on_gpu and not compiles:
         return tensor, _whole
-    if not (sketch := _sketch(tensor, dtype.name if native else "float32", sketches)):
+    if not (sketch := _sketch(tensor, sketches)):
         return tensor, _whole
     if not compiles:
         return tensor, _whole if sketch.sums else _in_blocks
     if sketch.sums:
-        return large.summing(tensor, dtype.name), large.update_with_sums
+        return large.summing(tensor), large.update_with_sums
     return tensor, lambda _: partial(sketch.compiled, tensor)
 
 
-def _sketch(tensor: Tensor, dtype: str, sketches: Sketches) -> large.Sketch | None:
+def _sketch(tensor: Tensor, sketches: Sketches) -> large.Sketch | None:
     """Recording costs more than a small kernel does, so tensors that are alike share it."""
     arrays = _full_size(tensor)
     has_own_numbers = len(arrays) < 2 + len(tensor.state)
@@ -70,7 +73,7 @@ def _sketch(tensor: Tensor, dtype: str, sketches: Sketches) -> large.Sketch | No
     if has_own_numbers or kind not in sketches:
         sketches[kind] = None
         with suppress(Unrecordable):
-            sketches[kind] = large.Sketch(tensor, dtype)
+            sketches[kind] = large.Sketch(tensor)
     return sketches[kind]
 
 

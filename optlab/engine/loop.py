@@ -3,13 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from optlab.arrays import Array, Shape, SparseGrad, total
-from optlab.engine.rounding import dtype_named
+from optlab.engine.rounding import Arithmetic, dtype_named
 from optlab.engine.stepping import Types, slot_type, types_for
 from optlab.engine.update import Tensor, Working, merged, update_all
 from optlab.optimizers import Optimizer
@@ -58,6 +59,9 @@ class Job:
     @cached_property
     def types(self) -> Types:
         return types_for(self.optimizer.precision, dtype_named(self.dtype))
+
+    def arithmetic(self, dtype: np.dtype[Any], xp: ModuleType = np) -> Arithmetic:
+        return Arithmetic(dtype, xp, self.optimizer.precision.rounds_settings)
 
     @cached_property
     def loss_type(self) -> np.dtype[Any]:

@@ -9,7 +9,6 @@ from optlab.arrays import Array
 from optlab.engine.devices import array_module, to_host
 from optlab.engine.draws import draws_for, numbers_per_step, whole_pages
 from optlab.engine.loop import LEAST_POWER, Job, Memory, Tick, advance
-from optlab.engine.rounding import Arithmetic
 from optlab.specs.swept import Split
 from optlab_schedules.curves import Curve
 lazy from optlab.engine.on_gpu import as_setting, on_gpu
@@ -46,7 +45,7 @@ class ArrayEngine:
     def __init__(self, job: Job, memory: Memory) -> None:
         self.job, self.powers, self.xp = job, Powers(), array_module(job.device)
         self.placed = job if self.xp is np else on_gpu(job, self.xp)
-        self.working = cache(partial(Arithmetic, xp=self.xp, rounds_settings=job.optimizer.precision.rounds_settings))
+        self.working = cache(partial(job.arithmetic, xp=self.xp))
         trials = max(job.trials, 2)  # NumPy would sum a lone column in another order
         self.memory = {
             name: self.xp.broadcast_to(self.xp.asarray(start), (*start.shape[:-1], trials)).copy()

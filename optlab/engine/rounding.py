@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 lazy import ml_dtypes
 
-from optlab.arrays import Array
+from optlab.arrays import Array, matmul
 from optlab.engine.devices import module_of
 from optlab_schedules.errors import SpecError, brief
 lazy from optlab.optimizers import Optimizer
@@ -55,9 +55,9 @@ class Arithmetic:
         return self.dtype if self.dtype.itemsize >= 4 else np.dtype(np.float32)
 
     def enter(self, array: Array) -> Array:
-        if isinstance(array, Operand) and not isinstance(array, Rounded):
-            return array.astype(self.dtype)
-        array = self.xp.asarray(self.leave(array))
+        if hasattr(array := self.leave(array), "entering"):  # a stand-in of the verifier's or the recorder's
+            return array.entering(self)
+        array = self.xp.asarray(array)
         if self.xp is np and self.dtype == np.float64:
             return array.astype(np.float64, copy=False)
         return Rounded(self.round(array), self)
@@ -106,6 +106,9 @@ class Operand(np.lib.mixins.NDArrayOperatorsMixin):
     def astype(self, dtype: np.dtype[Any]) -> Any:
         return self.apply(as_type, (self,), {"dtype": dtype})
 
+    def entering(self, arithmetic: Arithmetic) -> Any:
+        return self.astype(arithmetic.dtype)
+
     def __bool__(self) -> bool:
         raise TypeError("a rule may branch on its settings only; use np.where")
 
@@ -139,6 +142,9 @@ class Rounded(Operand):
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    def matmul_by_trial(self, a: Array, b: Array) -> Any:
+        return self.apply(matmul, (a, b), {})
 
     def apply(self, function: Callable[..., Any], operands: Any, keywords: Any) -> Any:
         return self.arithmetic.result(function(*map(self.arithmetic.operand, operands), **keywords))

@@ -63,10 +63,23 @@ def test_arithmetic_agrees_to_the_bit(case):
     assert_compiles_alike(job(**case))
 
 
-@pytest.mark.parametrize("optimizer", ["muon", "adafactor", "lamb(clip_norm=1)"])
+@pytest.mark.parametrize(
+    ("optimizer", "dtype"),
+    [
+        pytest.param("adamw", "bfloat16", id="settings-in-float32"),
+        pytest.param("keras.Adam(beta_2=0.9)", "bfloat16", id="settings-rounded"),
+        pytest.param("lamb(clip_norm=1)", "float16", id="norms"),
+        pytest.param("paddle.AdamW(multi_precision=True)", "float16", id="master-copy"),
+        pytest.param("optax.adam(lr, mu_dtype='bfloat16')", "float32", id="one-slot"),
+    ],
+)
+def test_half_precision_agrees_to_the_bit(optimizer, dtype):
+    assert_compiles_alike(job(optimizer, "noisy_quadratic(dim=9)", dtype=dtype))
+
+
+@pytest.mark.parametrize("optimizer", ["muon(ns_steps=2)", "adafactor", "lamb(clip_norm=1)"])
 def test_matrix_rules_on_several_tensors(optimizer):
-    matrices = job(optimizer, "factorization", steps=3)
-    assert_same(outcome(matrices, "compiled"), outcome(matrices, "arrays"), LIBRARY)
+    assert_compiles_alike(job(optimizer, "factorization", steps=3), LIBRARY)
 
 
 def test_blocks_of_steps_change_nothing(monkeypatch):

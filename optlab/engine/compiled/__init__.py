@@ -6,5 +6,5 @@ loops                   a whole training loop, with trials in the vector lanes
 layout, passes, whole   write that loop's kernel
 large                   one update of a large tensor, with its elements in the lanes
 syntax, expressions     how a statement and an operation are spelt in each language
-targets, kernels        compile and launch; intrinsics and products are what Numba's kernels call
+targets, kernels        compile and launch; intrinsics, halves and products are what Numba's kernels call
 """

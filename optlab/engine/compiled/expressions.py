@@ -42,6 +42,9 @@ LIBRARY = frozenset(
 )
 """Their last bit depends on who computes them."""
 ON_HOST_ONLY = frozenset({"remainder", "floor_divide", "call"})
+HALVES = ("float16", "bfloat16")
+ROUNDINGS = {f"{wide}_to_{half}": (wide, half) for wide in ("float64", "float32") for half in HALVES}
+"""Each gives a float32. Only the processor's kernels have them."""
 TESTS = frozenset(_TESTS)
 OPERATIONS = LIBRARY | ON_HOST_ONLY | {*_TESTS, *_ARITHMETIC, *_CHOICES, *_EXACT, "sign"}
 
@@ -59,6 +62,8 @@ def expression(syntax: Syntax, op: str, dtype: str, args: Sequence[str]) -> str:
         return _ARITHMETIC[op].format(*args, one=syntax.cast(dtype, "1"))
     if op in _CHOICES:
         return syntax.select(f"({_CHOICES[op].format(*args)})", *args)
+    if op in ROUNDINGS:
+        return f"{op}({args[0]})"
     match op, args:
         case "where", _:
             return syntax.select(*args)

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from optlab.arrays import Shape
-from optlab.engine.compiled.expressions import OPERATIONS, TESTS, concrete
+from optlab.engine.compiled.expressions import HALVES, OPERATIONS, TESTS, concrete
+from optlab.engine.rounding import Arithmetic, Rounded
 
 SETTING = "setting"
 """The type of what is worked out from settings: float64, until it meets an array and takes that one's type."""
@@ -49,6 +50,8 @@ class Tape:
 
     nodes: dict[Any, Node] = field(default_factory=dict)
     held: list[Any] = field(default_factory=list)
+    halves: dict[Node, str] = field(default_factory=dict)
+    """The float32 nodes that hold numbers of a half-precision type."""
 
     def node(
         self, op: str, args: Iterable[Node], size: int, dtype: str, data: Any = None, *, live: bool = False
@@ -61,7 +64,9 @@ class Tape:
         return self.nodes[key]
 
     def input(self, name: Any, shape: Shape, dtype: str) -> Value:
-        return Value(self, self.node("input", (), math.prod(shape), dtype, name, live=True), shape)
+        node = self.node("input", (), math.prod(shape), "float32" if dtype in HALVES else dtype, name, live=True)
+        self.halves |= {node: dtype} if dtype in HALVES else {}
+        return Value(self, node, shape)
 
     def table(self, source: Any, shape: Shape, *, by_step: bool, by_trial: bool, dtype: str = SETTING) -> Value:
         return Value(self, Node("table", (), math.prod(shape), dtype, source, by_step, by_trial), shape)
@@ -84,9 +89,18 @@ class Tape:
         return Value(self, self.nodes[id(x)], shape)
 
     def cast(self, node: Node, dtype: str) -> Node:
+        if dtype in HALVES:
+            return self._rounded(node, dtype)
         if node.op == "literal":
             return self.node("literal", (), 1, dtype, node.data)
         return node if node.dtype == dtype else self.node("cast", [node], node.size, dtype)
+
+    def _rounded(self, node: Node, half: str) -> Node:
+        if self.halves.get(node.args[0] if node.op == "gather" else node) != half:
+            wide = self.cast(node, "float32" if node.dtype == "float32" else "float64")
+            node = self.node(f"{wide.dtype}_to_{half}", [wide], node.size, "float32")
+            self.halves[node] = half
+        return node
 
     def positions(self, x: Value) -> np.ndarray[Any, Any]:
         return np.arange(x.node.size).reshape(x.dims)
@@ -167,6 +181,15 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
     def positions(self) -> np.ndarray[Any, Any]:
         return self.tape.positions(self)
 
+    def astype(self, dtype: np.dtype[Any], *, copy: bool = True) -> Value:
+        return Value(self.tape, self.tape.cast(self.node, dtype.name), self.dims)
+
+    def entering(self, arithmetic: Arithmetic) -> Value | Rounded:
+        value = self.astype(arithmetic.dtype)
+        if arithmetic.dtype.name not in HALVES:
+            return value
+        return Rounded(value, _HalfArithmetic(arithmetic.dtype, rounds_settings=arithmetic.rounds_settings))
+
     def broadcast(self, dims: Shape) -> Value:
         return self.tape.gather(self, np.broadcast_to(self.positions(), dims))
 
@@ -195,15 +218,19 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
     def __pow__(self, exponent: Any) -> Any:
         return np.power(self, exponent)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Value:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        if any(isinstance(operand, Rounded) for operand in operands):
+            return NotImplemented
         op = _ALIASES.get(ufunc.__name__, ufunc.__name__)
         if op == "power" and isinstance(operands[1], int | float) and operands[1] in _POWERS:
-            return _POWERS[operands[1]](operands[0])  # type: ignore[no-any-return]
+            return _POWERS[operands[1]](operands[0])
         if method != "__call__" or options or op not in OPERATIONS:
             raise Unrecordable(f"np.{op}")
         return self.tape.elementwise(op, *operands)
 
     def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, keywords: Any) -> Any:
+        if Rounded in types:
+            return NotImplemented
         try:
             return _FUNCTIONS[function](self.tape, *args, **keywords)
         except KeyError, TypeError:
@@ -216,6 +243,17 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
         operands = tape.cast(a.node, dtype), tape.cast(b.node, dtype)
         product = tape.node("matmul", operands, rows * columns, dtype, (rows, inner, columns), live=True)
         return Value(tape, product, (rows, *b.dims[1:]))
+
+
+class _HalfArithmetic(Arithmetic):
+    """In a recording some settings, such as the rate, are `Value`s too."""
+
+    def operand(self, value: Any) -> Any:
+        if not isinstance(value, Value) or value.node.dtype == "bool":
+            return super().operand(value)
+        if value.node.dtype != SETTING:
+            raise Unrecordable("arithmetic on mixed types")
+        return value.astype(self.dtype if self.rounds_settings else self.wide)
 
 
 _POWERS: dict[float, Callable[[Any], Any]] = {
@@ -292,16 +330,13 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
 
 @dataclass(frozen=True)
 class Recording:
-    """The recorder's counterpart of `Arithmetic`: what enters takes this type."""
+    """An `Arithmetic` that puts whatever enters it on the tape."""
 
     tape: Tape
-    dtype: str
+    arithmetic: Arithmetic
 
-    def enter(self, array: Any) -> Value:
-        if self.dtype not in ("float64", "float32"):
-            raise Unrecordable("half precision")
-        value = self.tape.lift(array)
-        return Value(self.tape, self.tape.cast(value.node, self.dtype), value.dims)
+    def enter(self, array: Any) -> Any:
+        return self.arithmetic.enter(self.tape.lift(self.arithmetic.leave(array)))
 
     def leave(self, value: Any) -> Any:
-        return value
+        return self.arithmetic.leave(value)

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
-_inlined: Any = numba.njit(fastmath={"contract"}, error_model="numpy", forceinline=True)
+inlined: Any = numba.njit(fastmath={"contract"}, error_model="numpy", forceinline=True)
 
 _LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.42860682030941723212e-6  # k * the first is exact
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves a whole number in the low bits
@@ -38,7 +38,7 @@ def aligned(size: int, dtype: Any) -> Any:
     return space[(-np.int64(space.ctypes.data) & 63) // space.itemsize :]
 
 
-@_inlined
+@inlined
 def all_same(values: Any, first: int, count: int) -> bool:
     same = True
     for i in range(count):
@@ -63,18 +63,18 @@ def _horner(coefficients: tuple[float, ...]) -> Any:
             odd, even = odd * square + coefficients[i], even * square + coefficients[i + 1]
         return odd * x + even
 
-    return _inlined(polynomial)
+    return inlined(polynomial)
 
 
 _expm1_series, _atanh_series, _sine_series = map(_horner, (_EXPM1, _ATANH, _SINE))
 
 
-@_inlined
+@inlined
 def _power_of_two(k: int) -> Any:
     return np.int64((k + 1023) << 52).view(np.float64)
 
 
-@_inlined
+@inlined
 def _reduced(x: float) -> tuple[Any, float]:
     """k and p, with exp(x) = 2^k * (1 + p)."""
     x = select(x > 710.0, 710.0, select(x < -746.0, -746.0, x))
@@ -84,26 +84,26 @@ def _reduced(x: float) -> tuple[Any, float]:
     return np.float64(shifted).view(np.int64) - np.float64(_ROUNDER).view(np.int64), r + r * r * _expm1_series(r)
 
 
-@_inlined
+@inlined
 def exp(x: float) -> Any:
     k, p = _reduced(x)
     return (1 + p) * _power_of_two(k >> 1) * _power_of_two(k - (k >> 1))  # in two halves, to reach both ends
 
 
-@_inlined
+@inlined
 def expm1(x: float) -> Any:
     k, p = _reduced(select(x < -40.0, -40.0, x))
     half = _power_of_two(k - 1)
     return select(abs(x) < 1e-300, x, 2 * (half * p + (half - 0.5)))
 
 
-@_inlined
+@inlined
 def tanh(x: float) -> float:
     grown = expm1(2 * select(abs(x) > 20.0, 20.0, abs(x)))
     return math.copysign(grown / (grown + 2), x)
 
 
-@_inlined
+@inlined
 def _log(x: float, minus_one: float) -> Any:
     """x = 2^k * (1 + f), with 1 + f near 1. Where k is 0, f is `minus_one`, which the caller may know better."""
     tiny = x < 1e-300
@@ -116,17 +116,17 @@ def _log(x: float, minus_one: float) -> Any:
     return select((x > 0) & (x < math.inf), result, select(x == 0, -math.inf, select(x > 0, x, math.nan)))
 
 
-@_inlined
+@inlined
 def log(x: float) -> Any:
     return _log(x, x - 1)
 
 
-@_inlined
+@inlined
 def log1p(x: float) -> Any:
     return _log(1 + x, x)
 
 
-@_inlined
+@inlined
 def _wave(x: float, offset: float) -> Any:
     """sin(x - offset * pi). Past 1e15, where neighbouring floats are a good part of a turn apart, just in [-1, 1]."""
     half_turns = np.rint(x * (1 / math.pi) - offset)
@@ -138,11 +138,11 @@ def _wave(x: float, offset: float) -> Any:
     return select(half_turns == 2 * np.rint(half_turns / 2), sine, -sine)
 
 
-@_inlined
+@inlined
 def sin(x: float) -> Any:
     return _wave(x, 0.0)
 
 
-@_inlined
+@inlined
 def cos(x: float) -> Any:
     return _wave(x, -0.5)

@@ -20,14 +20,14 @@ import numba
 import numpy as np
 import platformdirs
 
-from optlab.engine.compiled import intrinsics, products
+from optlab.engine.compiled import halves, intrinsics, products
 from optlab.engine.compiled.syntax import VECTORISED, Lines, indented
 from optlab.files import replacing
 from optlab_schedules.errors import SpecError
 
 _NAMES = {name: getattr(intrinsics, name) for name in (*VECTORISED, "select", "aligned", "all_same", "added")}
-_NAMES |= {"np": np, **products.PRODUCTS}
-_CALLED = b"".join(Path(str(module.__file__)).read_bytes() for module in (intrinsics, products))
+_NAMES |= {"np": np, **halves.FUNCTIONS, **products.PRODUCTS}
+_CALLED = b"".join(Path(str(module.__file__)).read_bytes() for module in (intrinsics, halves, products))
 _compiling = threading.Lock()
 
 

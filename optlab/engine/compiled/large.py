@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from optlab.arrays import Array, Shape
-from optlab.engine.compiled.expressions import ON_HOST_ONLY, concrete, expression
+from optlab.engine.compiled.expressions import HALVES, ON_HOST_ONLY, concrete, expression
 from optlab.engine.compiled.graph import Node, Recording, Tape, Unrecordable, Value
 from optlab.engine.compiled.syntax import Lines, indented
 from optlab.engine.compiled.tables import Tables
 from optlab.engine.compiled.targets import Cores, target_for
 from optlab.engine.devices import module_of, to_host
+from optlab.engine.rounding import Arithmetic
 from optlab.engine.update import Tensor, Updated, update_tensor
 
 CHUNK = 2**14
@@ -42,7 +43,7 @@ class LargeTape(Tape):
             raise Unrecordable("a sum along one axis")
         if x.node not in self.totals:
             total = _ElementKernel(self, {}, x.node).total() if self.adds_up else np.float64(1)
-            self.totals[x.node] = Recording(self, x.node.dtype).enter(total)
+            self.totals[x.node] = self.lift(total).astype(x.dtype)
         return self.totals[x.node]
 
 
@@ -50,29 +51,31 @@ class LargeTape(Tape):
 class LargeRecording(Recording):
     tape: LargeTape
 
-    def enter(self, array: Any) -> Value:
-        if isinstance(array, Value):
+    def enter(self, array: Any) -> Any:
+        if isinstance(array := self.arithmetic.leave(array), Value):
             return super().enter(array)
         if array.size == 1:
             return super().enter(np.asarray(to_host(array), float))
         if array.size != self.tape.size:
             raise Unrecordable("a slot of another shape")
         self.tape.arrays[id(array)] = array
-        dtype = array.dtype.name if array.dtype.itemsize >= 4 else self.dtype  # half precision is only ever sketched
-        return super().enter(self.tape.input(id(array), array.shape[:-1], dtype))
+        return super().enter(self.tape.input(id(array), array.shape[:-1], array.dtype.name))
 
     def leave(self, value: Any) -> Any:
+        value = super().leave(value)
         return Tables()[value.node].ravel() if isinstance(value, Value) and not value.node.live else value
 
 
 class Sketch:
     """An update, recorded with nothing computed. If it takes no sums, it serves every tensor that is like this one."""
 
-    def __init__(self, tensor: Tensor, dtype: str) -> None:
+    def __init__(self, tensor: Tensor) -> None:
         self.tensor, self.tape = tensor, LargeTape(size=tensor.w.size)
-        self.result = update_tensor(replace(tensor, working=LargeRecording(self.tape, dtype)))
+        self.result = update_tensor(_recording(tensor, self.tape))
         if any(node.live and node.op in (*ON_HOST_ONLY, "matmul") for node in self.tape.nodes.values()):
             raise Unrecordable("more than sums and elementwise work")
+        if self.tape.halves and module_of(tensor.w) is not np:
+            raise Unrecordable("half precision on a GPU")
         self.sums = len(self.tape.totals)
 
     @cached_property
@@ -80,8 +83,13 @@ class Sketch:
         return _storing(self.tape, self.tensor, self.result)
 
 
-def summing(tensor: Tensor, dtype: str) -> Tensor:
-    return replace(tensor, working=LargeRecording(LargeTape(size=tensor.w.size, adds_up=True), dtype))
+def _recording(tensor: Tensor, tape: LargeTape) -> Tensor:
+    assert isinstance(tensor.working, Arithmetic)
+    return replace(tensor, working=LargeRecording(tape, tensor.working))
+
+
+def summing(tensor: Tensor) -> Tensor:
+    return _recording(tensor, LargeTape(size=tensor.w.size, adds_up=True))
 
 
 def update_with_sums(tensor: Tensor) -> Callable[[], None]:
@@ -108,6 +116,11 @@ def _storing(tape: LargeTape, recorded: Tensor, result: Updated) -> Callable[[Te
     return store
 
 
+def _flat(array: Array) -> Array:
+    """As a kernel takes it."""
+    return array.reshape(-1).view(np.int16) if array.dtype.itemsize == 2 else array.reshape(-1)
+
+
 class _ElementKernel:
     """Stores each node of `stores` in its array, or adds up `terms`."""
 
@@ -120,7 +133,9 @@ class _ElementKernel:
         self.names: dict[Node, str] = {}
         self.body: Lines = []
         results = {key: self._name(node) for key, node in stores.items()}
-        self.body += [self.syntax.store(self._element(key), name) for key, name in results.items()]
+        self.body += [
+            self.syntax.store(self._element(key), self._converted("packed", key, name)) for key, name in results.items()
+        ]
         self.items, setup, item = (self._in_chunks if self.on_cores else self._in_strides)(terms)
         if terms:
             self.arguments["sums"] = "float64*", self.target.xp.empty(self.items)
@@ -148,18 +163,22 @@ class _ElementKernel:
 
     def _element(self, key: int) -> str:
         if key not in self.arrays:
-            array, name = self.tape.arrays[key], self.arrays.setdefault(key, f"a{len(self.arrays)}")
+            array, name = _flat(self.tape.arrays[key]), self.arrays.setdefault(key, f"a{len(self.arrays)}")
             self.arguments[name] = f"{'const ' * (key not in self.stores)}{array.dtype.name}*", None
         return f"{self.arrays[key]}{'_chunk' * self.on_cores}[i]"
+
+    def _converted(self, how: str, key: int, value: str) -> str:
+        dtype = self.tape.arrays[key].dtype.name
+        return f"{how}_{dtype}({value})" if dtype in HALVES else value
 
     def _name(self, node: Node) -> str:
         if node not in self.names:
             dtype = concrete(node.dtype)
             if node.live:
-                args = [self._name(arg) for arg in node.args]
-                value = (
-                    self._element(node.data) if node.op == "input" else expression(self.syntax, node.op, dtype, args)
-                )
+                if node.op == "input":
+                    value = self._converted("unpacked", node.data, self._element(node.data))
+                else:
+                    value = expression(self.syntax, node.op, dtype, [*map(self._name, node.args)])
                 self.body.append(self.syntax.let(f"v{len(self.names)}", dtype, value))
             else:
                 self.arguments[f"v{len(self.names)}"] = dtype, Tables()[node].item()
@@ -168,7 +187,7 @@ class _ElementKernel:
 
     def run(self, arrays: Mapping[int, Array]) -> None:
         """`arrays` go by the id of the one that was recorded."""
-        flat = {name: arrays[key].reshape(-1) for key, name in self.arrays.items()}
+        flat = {name: _flat(arrays[key]) for key, name in self.arrays.items()}
         self.launch(self.items, *(flat.get(name, value) for name, (_, value) in self.arguments.items()))
 
     def total(self) -> Any:

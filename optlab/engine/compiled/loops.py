@@ -41,20 +41,21 @@ class Recorded:
         rates = [1.0 if s.feedback else at_step(id(s.curve)) for s in job.schedules]
         momenta = [None if s.momentum is None else at_step(id(s.momentum)) for s in job.schedules]
         tick = Tick(n, rates, momenta, self._draws(job, threads), self._power)
-        new, seen = advance(job, dict(self.inputs), tick, lambda dtype: Recording(tape, dtype.name))
+        new, seen = advance(job, dict(self.inputs), tick, lambda dtype: Recording(tape, job.arithmetic(dtype)))
         for name, old in self.inputs.items():
-            value = Recording(tape, old.node.dtype).enter(new[name])
+            value = tape.lift(new[name]).astype(memory[name].dtype)
             self.updates[old.node] = (value if value.dims == old.dims else value.broadcast(old.dims)).node
         self.seen = {name: tape.lift(value) for name, value in seen.items()}
 
     def _draws(self, job: Job, threads: int | None) -> dict[str, Value]:
-        samples, working = draws_for(job.problem, job.seeds[:1], 0, 1), Recording(self.tape, job.loss_type.name)
+        samples = draws_for(job.problem, job.seeds[:1], 0, 1)
         if any(sample.dtype.kind != "f" for sample in samples.values()):
             raise Unrecordable("row indices")
         several, latest, draws = bool((job.seeds != job.seeds[0]).any()), {}, {}  # type: ignore[var-annotated]
         for name, sample in samples.items():
             source = Drawn(job.problem, job.seeds, name, threads, latest)
-            draws[name] = working.enter(self.tape.table(source, sample.shape[1:-1], by_step=True, by_trial=several))
+            table = self.tape.table(source, sample.shape[1:-1], by_step=True, by_trial=several)
+            draws[name] = table.astype(job.loss_type)
         return draws
 
     def _power(self, base: Any) -> Any:
@@ -85,6 +86,8 @@ class CompiledEngine:
     def __init__(self, job: Job, memory: Memory, threads: int | None) -> None:
         self.job, self.xp = job, array_module(job.device)
         self.recorded = recorded = Recorded(job, memory, threads)
+        if self.xp is not np and recorded.tape.halves:
+            raise Unrecordable("half precision on a GPU")
         target, self.placement = target_for(self.xp, threads), Placement(job.trials)
         self.width = _width(job) if isinstance(target, Cores) else 1
         seen = [value.node for value in recorded.seen.values()]

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from optlab.engine.compiled.expressions import LIBRARY, ON_HOST_ONLY, concrete
+from optlab.engine.compiled.expressions import LIBRARY, ON_HOST_ONLY, ROUNDINGS, concrete
 from optlab.engine.compiled.graph import Node
+from optlab.engine.rounding import dtype_named
 
 _SLOW = {"divide", "sqrt", "reciprocal"}
 
@@ -43,6 +44,8 @@ class Tables:
         match node.op:
             case "cast":
                 return args[0]
+            case op if op in ROUNDINGS:
+                return args[0].astype(dtype_named(ROUNDINGS[op][1]))
             case "gather":
                 return args[0][:, node.data]
             case "concat":
