@@ -261,8 +261,9 @@ _POWERS: dict[float, Callable[[Any], Any]] = {
     2: np.square,
     0.5: np.sqrt,
     -1: np.reciprocal,  # NumPy's own shortcuts
-    3: lambda x: x * x * x,
-    4: lambda x: np.square(x * x),  # pow would stop a loop from vectorising
+    3: lambda x: x * x * x,  # pow would stop a loop from vectorising
+    4: lambda x: np.square(x * x),
+    0.75: lambda x: np.sqrt(x) * np.sqrt(np.sqrt(x)),
 }
 
 
