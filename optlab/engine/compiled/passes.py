@@ -43,16 +43,16 @@ class StepWriter:
         self._homes: dict[tuple[Node, Index], Pass] = {}
         self._stored: set[tuple[Node, Index]] = set()
         self._numbers = count()
+        self._is_one_chain = layout.width > 1 and all(node.size <= SMALL for node in layout.loaded)
 
     def write(self, updates: Mapping[Node, Node], recorded: Sequence[Node]) -> Lines:
         """`updates` maps each input to its next value. `recorded` go into the history."""
         ends = [*updates.items(), *((node, node) for node in recorded)]
         top = max(self._level(value) for _, value in ends)
-        wholes = sorted(filter(self._is_whole, self._levels), key=self._level)
-        for node in wholes:
-            self._whole(node, self._level(node) - 1)
+        for node in sorted(filter(self._begins_level, self._levels), key=self._level):
+            (self._whole if self._is_whole(node) else self._operands)(node, self._level(node) - 1)
         # Memory is overwritten only once nothing is left that could read it: large tensors first, and small ones last.
-        busy = [self._level(node) - self._rides_along(node) for node in wholes]
+        busy = [self._level(node) - self._rides_along(node) for node in filter(self._is_whole, self._levels)]
         busy += [self._level(value) for place, value in ends if place.size > SMALL]
         last = max(busy, default=-1)
         stores = self._stores(updates, recorded, last, max(last + 1, top))
@@ -93,13 +93,19 @@ class StepWriter:
         """Needs all of a large tensor at once, and so runs between the passes."""
         return self._in_kernel(node) and node.op in WHOLE and max(n.size for n in (node, *node.args)) > SMALL
 
+    def _begins_level(self, node: Node) -> bool:
+        """With only small tensors a step is one long chain, and the processor cannot look past it to the next trials.
+        So it is cut before each division."""
+        is_cut = self._is_one_chain and node.op == "divide" and node.live and node.size <= SMALL
+        return is_cut or self._is_whole(node)
+
     def _level(self, node: Node) -> int:
         """The first level whose passes can read it."""
         if node not in self._levels:
             if self._in_kernel(node) and node.op in ON_HOST_ONLY:
                 raise Unrecordable(f"np.{node.op} of the parameters")
             below = max(map(self._level, node.args), default=0) if self._in_kernel(node) else 0
-            self._levels[node] = below + self._is_whole(node)
+            self._levels[node] = below + self._begins_level(node)
         return self._levels[node]
 
     def _rides_along(self, node: Node) -> bool:
@@ -113,6 +119,10 @@ class StepWriter:
     def _elements(self, node: Node, level: int) -> list[tuple[Index, Pass]]:
         where = self._pass(level, node.size)
         return [("i", where)] if where.size else [(at, where) for at in range(node.size)]
+
+    def _operands(self, node: Node, level: int) -> None:
+        for arg in node.args:
+            self._kept(arg, 0, level)
 
     def _whole(self, node: Node, level: int) -> None:
         layout, first = self.layout, node.args[0]
