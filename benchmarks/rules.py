@@ -1,6 +1,7 @@
-"""What each of optlab's own optimizers, and each problem, costs in a sweep. Slowest first."""
+"""Each of optlab's own optimizers on each problem, in a sweep. With an empty kernel cache it takes half an hour."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 from timing import best, table
@@ -8,26 +9,34 @@ from timing import best, table
 import optlab
 from optlab.specs import registry
 
+SHOWN = 8
+
 
 def nanoseconds(optimizer: str, problem: str) -> float:
-    """For one element and step."""
+    """For one element and step; NaN if the optimizer does not take the problem's tensors."""
     built = optlab.problem(problem)
-    trials, steps = (2048, 1000) if built.footprint < 100 else (512, 1000)
-    grid = {"lr": np.geomspace(1e-4, 1e-1, trials)}
-    return (
-        best(lambda: optlab.sweep(optimizer, problem, grid=grid, steps=steps), 2) / (trials * steps * built.size) * 1e9
-    )
+    trials, steps = (4096, 2000) if built.footprint < 100 else (512, 500)
+    sweep = partial(optlab.sweep, optimizer, problem, grid={"lr": np.geomspace(1e-4, 1e-1, trials)}, steps=steps)
+    try:
+        return best(sweep, 2) / (trials * steps * built.size) * 1e9
+    except optlab.SpecError:
+        return np.nan
 
 
-def show(what: str, times: Mapping[str, float], usual: str) -> None:
-    row = table(what, "Per element and step", f"Times {usual}'s")
-    for name, time in sorted(times.items(), key=lambda item: -item[1]):
-        row(name, f"{time:.2f} ns", f"{time / times[usual]:.2f}")
+def slowest(header: tuple[str, str], figures: Mapping[str, float], unit: str) -> None:
+    row = table(*header)
+    for name in sorted((name for name in figures if figures[name] > 0), key=lambda name: -figures[name])[:SHOWN]:
+        row(name, f"{figures[name]:.1f}{unit}")
+    print()
 
 
 if __name__ == "__main__":
     rules = [entry.name for entry in registry.entries(registry.OWN) if entry.kind == "optimizer"]
-    show("Optimizer", {name: nanoseconds(name, "noisy_quadratic(dim=16)") for name in rules}, "adam")
-    print()
-    problems = [entry.name for entry in registry.entries(registry.PROBLEMS) if entry.name != "formula"]
-    show("Problem, with Adam", {name: nanoseconds("adam", name) for name in problems}, "rosenbrock")
+    problems = [entry.name for entry in registry.entries(registry.PROBLEMS)]
+    times = np.array([[nanoseconds(rule, problem) for problem in problems] for rule in rules])
+    over_adam = times / times[rules.index("adam")]
+    pairs = [f"{rule} on {problem}" for rule in rules for problem in problems]
+    print(f"{np.isfinite(times).sum()} pairs of {len(rules)} optimizers and {len(problems)} problems\n")
+    slowest(("Problem", "Median per element and step"), dict(zip(problems, np.nanmedian(times, 0), strict=True)), " ns")
+    slowest(("Optimizer", "Median over adam's time"), dict(zip(rules, np.nanmedian(over_adam, 1), strict=True)), "x")
+    slowest(("Pair", "Over adam's time on that problem"), dict(zip(pairs, over_adam.ravel(), strict=True)), "x")

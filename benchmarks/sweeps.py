@@ -1,4 +1,4 @@
-"""Sweeps through `optlab.sweep`, beside optax under JAX; and what sweeping other settings costs."""
+"""Sweeps through `optlab.sweep`, beside optax under JAX; and what other swept settings and other types cost."""
 
 from functools import partial
 
@@ -6,6 +6,7 @@ import numpy as np
 from timing import best, ms, peer, table
 
 import optlab
+from optlab.engine.rounding import DTYPES
 
 CASES = [  # rule, problem, size, trials, steps
     ("adam", "rosenbrock", 2, 4096, 5000),
@@ -52,7 +53,17 @@ def other_settings() -> None:
         row(name, ms(seconds), f"{seconds / times['4096 rates']:.2f}x")
 
 
+def other_types() -> None:
+    row = table("Type (Adam, `noisy_quadratic(dim=100)`, 1024 x 2000)", "Time", "Over float64")
+    sweep = partial(optlab.sweep, "adam", "noisy_quadratic(dim=100)", grid={"lr": rates(1024)}, steps=2000)
+    times = {dtype: best(partial(sweep, dtype=dtype)) for dtype in DTYPES}
+    for dtype, seconds in times.items():
+        row(dtype, ms(seconds), f"{seconds / times['float64']:.2f}x")
+
+
 if __name__ == "__main__":
     against_optax()
     print()
     other_settings()
+    print()
+    other_types()

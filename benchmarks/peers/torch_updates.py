@@ -7,9 +7,9 @@ import time
 import torch
 
 
-def seconds(name, options, size, device):
-    w = torch.rand(size, device=device)
-    w.grad = torch.rand(size, device=device)
+def seconds(name, options, size, device, dtype="float32"):
+    w = torch.rand(size, device=device, dtype=getattr(torch, dtype))
+    w.grad = torch.rand_like(w)
     optimizer, times = getattr(torch.optim, name)([w], **options), []
     for _ in range(20):
         began = time.perf_counter()
