@@ -45,7 +45,7 @@ ON_HOST_ONLY = frozenset({"remainder", "floor_divide", "call"})
 HALVES = ("float16", "bfloat16")
 ROUNDINGS = {f"{wide}_to_{half}": (wide, half) for wide in ("float64", "float32") for half in HALVES}
 """Each gives a float32. Only the processor's kernels have them."""
-TESTS = frozenset(_TESTS)
+TESTS, SELECTIONS = frozenset(_TESTS), frozenset({"where", *_CHOICES})
 OPERATIONS = LIBRARY | ON_HOST_ONLY | {*_TESTS, *_ARITHMETIC, *_CHOICES, *_EXACT, "sign"}
 
 

@@ -20,6 +20,7 @@ ARGUMENTS = {
     **dict.fromkeys(["fixed4", "step4"], "float32*"),
     "positions": "int64*",
 }
+"""`zero` is a 0 that the compiler cannot see through."""
 
 type Index = int | str
 

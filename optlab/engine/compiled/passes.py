@@ -12,7 +12,7 @@ from itertools import count
 
 import numpy as np
 
-from optlab.engine.compiled.expressions import ON_HOST_ONLY, concrete, expression
+from optlab.engine.compiled.expressions import ON_HOST_ONLY, SELECTIONS, concrete, expression
 from optlab.engine.compiled.graph import Node, Unrecordable
 from optlab.engine.compiled.layout import Index, Layout
 from optlab.engine.compiled.syntax import Lines, Numba
@@ -57,7 +57,11 @@ class StepWriter:
         last = max(busy, default=-1)
         stores = self._stores(updates, recorded, last, max(last + 1, top))
         for where, target, node, at in sorted(stores, key=lambda store: store[0].level):
-            where.after.append(self.syntax.store(target, self._read(node, at, where)))
+            value = self._read(node, at, where)
+            if node.op in SELECTIONS and self.layout.width > 1:
+                # A choice between the old value and a new one would become a masked store, which AMD is slow at.
+                value += f" - {self.syntax.cast(concrete(node.dtype), 'zero')}"
+            where.after.append(self.syntax.store(target, value))
         return self._lines()
 
     def _stores(
