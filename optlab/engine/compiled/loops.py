@@ -79,7 +79,7 @@ def _width(job: Job) -> int:
     footprint = job.problem.footprint
     if job.trials <= 4 or footprint > 2**15:
         return 1
-    return 64 if footprint <= 512 else 32
+    return 64 if footprint <= 128 else 32
 
 
 class CompiledEngine:
