@@ -1,4 +1,4 @@
-"""Each of optlab's own optimizers on each problem, in a sweep. With an empty kernel cache it takes half an hour."""
+"""Each of optlab's own optimizers on each problem, in a sweep. With an empty kernel cache it takes 20 minutes."""
 
 from collections.abc import Mapping
 from functools import partial
